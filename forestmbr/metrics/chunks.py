@@ -1,4 +1,4 @@
-"""Numbers the runs between spaces in many strings, without a Python object for each run."""
+"""The runs between spaces in many strings, without a Python object for each run."""
 
 import functools
 from collections.abc import Sequence
@@ -14,8 +14,11 @@ _MULTIPLIER = np.uint64(0xD6E8FEB86659FD93)
 _FULL = -1
 
 
-def code_points(texts: Sequence[str]) -> Sequences:
-    return Sequences(offsets_of(list(map(len, texts))), _codes("".join(texts)))
+def code_points(texts: Sequence[str], *, whitespace: bool) -> Sequences:
+    offsets, codes = offsets_of(list(map(len, texts))), _codes("".join(texts))
+    if not whitespace:
+        _drop_spaces(offsets, codes, _spaces(False))
+    return Sequences(offsets, codes[: offsets[-1]])
 
 
 def number_chunks(texts: Sequence[str], *, tokens: bool) -> tuple[Sequences, list[str]]:
@@ -35,8 +38,17 @@ def number_chunks(texts: Sequence[str], *, tokens: bool) -> tuple[Sequences, lis
     return Sequences(chunks.offsets, chunks.symbols[: chunks.offsets[-1]]), distinct
 
 
+def substitute(texts: Sequences, pieces: Sequences) -> Sequences:
+    """The texts with the symbols of ``pieces``'s text ``i`` in place of each ``i``."""
+    size = pieces.lengths.take(texts.symbols).sum()
+    result = Sequences(np.zeros_like(texts.offsets), np.empty(size, np.int32))
+    _substitute(texts, pieces, result)
+    return result
+
+
 def _codes(text: str) -> Ints:
-    return np.frombuffer(bytearray(text, "utf-32-le", "surrogatepass"), np.int32)
+    # Several times as quick as encoding to UTF-32. Even an empty text gets one cell.
+    return np.array([text]).view(np.int32)[: len(text)]
 
 
 @functools.cache
@@ -45,6 +57,27 @@ def _spaces(tokens: bool) -> Bools:
     for code in np.flatnonzero(spaces).tolist():
         spaces[code] = not (tokens and split_tokens(chr(code)))
     return spaces
+
+
+@inplace_kernel
+def _drop_spaces(offsets: Longs, codes: Ints, spaces: Bools) -> None:
+    start = kept = 0
+    for text in range(1, len(offsets)):
+        for code in codes[start : offsets[text]]:
+            codes[np.uint64(kept)] = code
+            kept += code >= len(spaces) or not spaces[np.uint32(code)]
+        start, offsets[text] = offsets[text], kept
+
+
+@inplace_kernel
+def _substitute(texts: Sequences, pieces: Sequences, result: Sequences) -> None:
+    size = 0
+    for text in range(len(texts.offsets) - 1):
+        for chunk in texts.symbols[texts.offsets[text] : texts.offsets[text + 1]]:
+            for place in range(pieces.offsets[chunk], pieces.offsets[chunk + 1]):
+                result.symbols[size] = pieces.symbols[place]
+                size += 1
+        result.offsets[text + 1] = size
 
 
 @inplace_kernel

@@ -10,11 +10,11 @@ from itertools import chain
 
 import numpy as np
 
-from forestmbr.core.arrays import Sequences, take_rows
+from forestmbr.core.arrays import Sequences
 from forestmbr.core.errors import InputError, MissingExtraError, check_choice, require, warn
 from forestmbr.core.texts import Texts
 from forestmbr.core.vocabulary import Vocabulary
-from forestmbr.metrics.chunks import code_points, number_chunks
+from forestmbr.metrics.chunks import code_points, number_chunks, substitute
 
 # Thai, Lao, Tibetan, Burmese, Khmer, kana and Han.
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]{4,}")
@@ -75,10 +75,7 @@ class Characters(Splitter):
         return self.split(token)
 
     def _encode(self, groups: Sequence[Texts], words: Sequence[str] | None) -> Sequences:
-        texts = self._cased(groups)
-        if not self.whitespace:
-            texts = ["".join(text.split()) for text in texts]
-        offsets, symbols = code_points(texts)
+        offsets, symbols = code_points(self._cased(groups), whitespace=self.whitespace)
         if words is not None:
             codes, places = np.unique(symbols, return_inverse=True)
             symbols = Vocabulary(words).encode([list(map(chr, codes.tolist()))]).symbols[places]
@@ -122,9 +119,7 @@ class Words(Splitter):
             return texts
         # Texts for one sentence share most chunks, so each distinct one is split once.
         split = self.split_token if final else self._split_chunk
-        pieces = Vocabulary(words or ()).encode(list(map(split, chunks)))
-        starts, places = take_rows(pieces.offsets, texts.symbols)
-        return Sequences(starts[texts.offsets], pieces.symbols[places])
+        return substitute(texts, Vocabulary(words or ()).encode(list(map(split, chunks))))
 
     def _raw_chunks(self, texts: Sequence[str]) -> tuple[Sequences, Iterable[str]]:
         if self.tokenize in ("13a", "none"):

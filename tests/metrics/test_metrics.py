@@ -4,6 +4,7 @@ import math
 import pickle
 import sys
 from collections import Counter
+from itertools import pairwise
 
 import fastchrf
 import numpy as np
@@ -17,7 +18,7 @@ import forestmbr as fm
 from forestmbr.core.texts import as_texts
 from forestmbr.core.units import split_tokens
 from forestmbr.metrics import matches
-from forestmbr.metrics.chunks import number_chunks
+from forestmbr.metrics.chunks import code_points, number_chunks
 from forestmbr.metrics.names import resolve_metric
 from tests import oracle
 from tests.metrics.strategies import TEXT_LISTS, random_texts
@@ -127,10 +128,20 @@ def test_chunks_are_the_runs_between_spaces(texts, tokens):
     assert len(set(chunks)) == len(chunks)
 
 
+@pytest.mark.parametrize("texts", [[], [""], ["a\0", "\0"], [" ", "\ud800 \U0010ffff", "", "b "]])
+def test_code_points_keep_nulls_and_surrogates(texts):
+    for whitespace in (True, False):
+        offsets, codes = code_points(texts, whitespace=whitespace)
+        found = ["".join(map(chr, codes[start:end])) for start, end in pairwise(offsets)]
+        assert found == [text if whitespace else text.replace(" ", "") for text in texts]
+
+
 def test_every_white_space_splits_and_the_table_of_chunks_grows():
     text = "".join(f"{chr(code)}{code}" for code in range(0x3100))
     (_, ids), chunks = number_chunks([text], tokens=False)
     assert [chunks[i] for i in ids] == text.split()
+    _, codes = code_points([text], whitespace=False)
+    assert "".join(map(chr, codes)) == "".join(text.split())
     assert not any(map(str.isspace, map(chr, range(0x3100, sys.maxunicode + 1))))
 
 
