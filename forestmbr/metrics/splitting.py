@@ -18,8 +18,8 @@ from forestmbr.metrics.chunks import code_points, number_chunks, substitute
 
 # Thai, Lao, Tibetan, Burmese, Khmer, kana and Han.
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]{4,}")
-# Most chunks are a word and maybe a mark, and need none of 13a's costly substitutions.
-_PLAIN_CHUNK = re.compile(r"((?:[A-Za-z'-]|[^\x00-\x7f\s])+)([.,:;!?]?)")
+# Most chunks are a word and a few marks, and need none of 13a's costly substitutions.
+_PLAIN_CHUNK = re.compile(r"""(["(]?)((?:[A-Za-z'-]|[^\x00-\x7f\s])+)([")]?)([.,:;!?]?)""")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,7 +139,7 @@ class Words(Splitter):
         if self.tokenize == "none" or (self.tokenize == "13a" and chunk.isalnum()):
             return [chunk]
         if self.tokenize == "13a" and (plain := _PLAIN_CHUNK.fullmatch(chunk)):
-            return plain.groups() if plain[2] else [chunk]
+            return list(filter(None, plain.groups()))
         return _tokenizer(self.tokenize)(chunk).split()
 
 

@@ -9,13 +9,14 @@ from urllib.error import URLError
 import numpy as np
 import pytest
 import sacrebleu
+import torch
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import forestmbr as fm
 from tests.metrics.strategies import BLEUS, CHRFS, TEXT_LISTS, TEXTS
 
-DEVICES = [None, "cpu"]
+DEVICES = [None, "cpu", "cuda"] if torch.cuda.is_available() else [None, "cpu"]
 
 
 @pytest.fixture(autouse=True)
@@ -46,6 +47,7 @@ def test_any_texts_and_options(hypotheses, evidence, metric):
 @settings(max_examples=1000)
 @given(TEXTS)
 @example("a-\nb <skip<skipped>ped> -<skipped>\nc 1.,2 3-4 &amp;lt; .5 5. x-\n")
+@example('"a" (b), "c). (d" "e." ((f)) "1" (g-)! () "", "é\'')
 def test_splitting_in_chunks_equals_13a(text):
     (view,) = fm.BLEU().views
     assert view.splitter.split(text) == sacrebleu.BLEU().tokenizer(text.rstrip()).split()
@@ -69,7 +71,7 @@ def test_real_samples(peer_data, metric):
         for row, column in random.integers(len(samples), size=(150, 2)):
             expected = peer.sentence_score(samples[row], [samples[column]]).score / 100
             assert matrix[row, column] == pytest.approx(expected, abs=1e-9)
-    through_torch = fm.pairwise(sets[-1], metric=metric, device="cpu")
+    through_torch = fm.pairwise(sets[-1], metric=metric, device=DEVICES[-1])
     np.testing.assert_allclose(through_torch, matrix, rtol=0, atol=1e-9)
 
 
