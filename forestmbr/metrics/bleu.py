@@ -87,12 +87,14 @@ class BLEU(MatchMetric):
     def from_match_tensors(
         self, matches: Iterator[Tensor], hypothesis_totals: Tensor, evidence_totals: Tensor
     ) -> Tensor:
+        import torch
+
         smoothing, lengths = self._smoothing, hypothesis_totals[0]
         totals = hypothesis_totals + smoothing.add
         totals[0] = lengths + smoothing.add_to_unigrams
         counted = totals > 0
         # Unigrams are not floored: without a match among them the score is 0.
-        product = next(matches).double().add_(smoothing.add_to_unigrams)
+        product = next(matches) + lengths.new_full((1,), smoothing.add_to_unigrams)
         floors = product.new_full((), smoothing.floor)
         for row, counts in enumerate(matches, 1):
             if smoothing.floor:
@@ -100,11 +102,15 @@ class BLEU(MatchMetric):
                 if smoothing.decay != 1:
                     floors = floors.where(matched, floors * smoothing.decay)
                 product.mul_(counts.where(matched, floors.where(counted[row], 1.0)))
+            elif smoothing.add == 1:  # the default, in one pass over the matrix
+                product.addcmul_(product, counts)
             else:
                 product.mul_(counts + (~counted[row]).double().add_(smoothing.add))
         orders = counted.sum(0, dtype=product.dtype).clamp_(min=1)
         usable = (lengths > 0) & (counted[-1] | bool(self.effective_order))
-        product.mul_(usable / totals.where(counted, 1.0).prod(0)).log_().div_(orders)
+        # On a GPU, prod would first compile a kernel.
+        product.mul_(usable / totals.where(counted, 1.0).cumprod(0)[-1])
+        torch.xlogy(1 / orders, product, out=product)
         shortfall = (lengths - evidence_totals[0]).clamp_(max=0)
         return product.addcdiv_(shortfall, lengths.clamp(min=1)).exp_()
 

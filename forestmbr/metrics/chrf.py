@@ -88,21 +88,28 @@ class CHRF(MatchMetric):
         self, matches: Iterator[Tensor], hypothesis_totals: Tensor, evidence_totals: Tensor
     ) -> Tensor:
         factor = float(self.beta) ** 2
-        shape = (*hypothesis_totals.shape[1:3], evidence_totals.shape[3])
-        scores = hypothesis_totals.new_zeros(shape)
-        sides = hypothesis_totals.clamp(min=1), evidence_totals.clamp(min=1)
+        own, other = hypothesis_totals.clamp(min=1), evidence_totals.clamp(min=1)
         if self.eps_smoothing:
-            for counts, own, other in zip(matches, *sides, strict=True):
-                scores.addcdiv_(counts, own + factor * other)
-            return scores.mul_((1 + factor) / len(hypothesis_totals))
-        recalls = scores.clone()
-        for counts, own, other in zip(matches, *(1 / side for side in sides), strict=True):
-            scores.addcmul_(counts, own)
-            recalls.addcmul_(counts, other)
-        has_own = (hypothesis_totals[..., 0] > 0).permute(1, 2, 0).double()
-        orders = has_own @ (evidence_totals[:, :, 0] > 0).transpose(0, 1).double()
-        divisors = recalls.add(scores, alpha=factor).mul_(orders).clamp_(min=_TINY)
-        return scores.mul_(recalls).mul_(1 + factor).div_(divisors)
+            scores = next(matches) / (own[0] + factor * other[0])
+            for row, counts in enumerate(matches, 1):
+                scores.addcdiv_(counts, own[row] + factor * other[row])
+            return scores.mul_((1 + factor) / len(own))
+        # Each pass over the matrix counts, so constants go into the totals.
+        own, other, counts = (1 + factor) / own, 1 / other, next(matches)
+        scores, recalls = counts * own[0], own.new_full((1,), _TINY).addcmul(counts, other[0])
+        for row, counts in enumerate(matches, 1):
+            scores.addcmul_(counts, own[row])
+            recalls.addcmul_(counts, other[row])
+        divisors = recalls.add(scores, alpha=factor / (1 + factor))
+        # In each view, the orders that count are those of the shorter text.
+        views = slice(self.char_order), slice(self.char_order, None)
+        sides = hypothesis_totals > 0, evidence_totals > 0
+        orders = [
+            sides[0][view].sum(0).byte().minimum(sides[1][view].sum(0).byte())
+            for view in views
+            if len(sides[0][view])
+        ]
+        return scores.mul_(recalls).div_(divisors.mul_(sum(orders[1:], orders[0]).clamp_(min=1)))
 
 
 @inplace_kernel

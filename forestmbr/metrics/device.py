@@ -3,6 +3,7 @@
 Counts are exact and all arithmetic on them is in 64 bits, so a GPU and a CPU choose alike.
 """
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from forestmbr.core.texts import ID_RANGE, MAX_ID, Texts
 from forestmbr.metrics.device_matches import (
     Encoded,
     Incidence,
+    aligned,
     exact_type,
     incidences,
     shared_features,
@@ -74,19 +76,20 @@ def batch_of_texts(
     metric: MatchMetric, sentences: Sequence[tuple[Texts, Texts]], device: torch.device
 ) -> Batch:
     """Sentences with fewer texts than the others are filled up with empty ones."""
-    height, width = (max(len(pair[side]) for pair in sentences) for side in (0, 1))
-    same = all(hypotheses is evidence for hypotheses, evidence in sentences)
+    sizes = np.array([list(map(len, pair)) for pair in sentences])
+    height, width = sizes.max(axis=0).tolist()
+    sides = 1 if all(hypotheses is evidence for hypotheses, evidence in sentences) else 2
+    present = np.hstack([np.arange(size.max()) < size[:, None] for size in sizes.T[:sides]])
+    # Short lists cost more in calls than in symbols, so those of one form are split together.
+    runs = itertools.groupby(sentences, lambda pair: (pair[0].form, pair[1].form))
+    groups = [[texts for pair in run for texts in pair[:sides]] for _, run in runs]
     views = []
     for view in metric.views:
-        lengths = np.zeros((len(sentences), height if same else height + width), np.int64)
-        symbols = []
-        for row, (hypotheses, evidence) in zip(lengths, sentences, strict=True):
-            texts = view.splitter.encode([hypotheses] if same else [hypotheses, evidence])
-            row[: len(hypotheses)] = texts.lengths[: len(hypotheses)]
-            row[height : height + texts.size - len(hypotheses)] = texts.lengths[len(hypotheses) :]
-            symbols.append(texts.symbols)
-        on_device = torch.from_numpy(np.concatenate(symbols)).to(device)
-        views.append(Encoded(on_device.long(), torch.from_numpy(lengths).to(device)))
+        parts = list(map(view.splitter.encode, groups))
+        lengths = np.zeros(present.shape, np.int64)
+        lengths[present] = np.concatenate([part.lengths for part in parts])
+        symbols = torch.cat([torch.from_numpy(part.symbols).to(device) for part in parts])
+        views.append(Encoded(symbols.long(), lengths))
     return Batch(views, height, width)
 
 
@@ -110,30 +113,33 @@ def batch_of_ids(
     if ((symbols < 0) | (symbols > MAX_ID)).any():
         raise InputError(ID_RANGE)
     lengths = torch.cat([mask.sum(2) for mask in masks], 1)
-    return Batch([Encoded(symbols, lengths)], hypotheses.shape[1], evidence.shape[1])
+    encoded = Encoded(symbols, lengths.cpu().numpy())
+    return Batch([encoded], hypotheses.shape[1], evidence.shape[1])
 
 
 def matrices(metric: MatchMetric, batch: Batch, budget: int) -> Tensor:
     """Similarities (sentence, hypothesis, evidence), on the device."""
-    lengths = batch.views[0].lengths
-    result = lengths.new_empty((len(lengths), batch.height, batch.width), dtype=torch.float64)
+    symbols, lengths = batch.views[0]
+    result = symbols.new_empty((len(lengths), batch.height, batch.width), dtype=torch.float64)
     if result.numel():
-        for cells, values in _tiles(metric, batch, budget):
-            result[cells] = values
+        with torch.autocast(result.device.type, enabled=False):
+            for cells, values in _tiles(metric, batch, budget):
+                result[cells] = values
     return result
 
 
 def expectations(metric: MatchMetric, batch: Batch, probabilities: Floats, budget: int) -> Floats:
     """One sentence's gains. Only they come back from the device."""
-    weights = torch.tensor(probabilities, device=batch.views[0].lengths.device)
+    weights = torch.tensor(probabilities, device=batch.views[0].symbols.device)
     gains = weights.new_zeros(batch.height)
-    for (_, rows, columns), values in _tiles(metric, batch, budget):
-        gains[rows] += values[0] @ weights[columns]
+    with torch.autocast(gains.device.type, enabled=False):
+        for (_, rows, columns), values in _tiles(metric, batch, budget):
+            gains[rows].addmv_(values[0], weights[columns])
     return gains.cpu().numpy()
 
 
-def _tile_pairs(budget: int) -> int:
-    return max(budget // 2 // _BYTES_PER_PAIR, 1)
+def _tile_pairs(budget: int, count_bytes: int = 0) -> int:
+    return max(budget // 2 // (_BYTES_PER_PAIR + count_bytes), 1)
 
 
 def _tiles(
@@ -141,35 +147,42 @@ def _tiles(
 ) -> Iterator[tuple[tuple[slice, slice, slice], Tensor]]:
     """Half of the budget goes to a tile's scores, and a quarter each to operands and symbols."""
     views, height, width = batch
-    pairs = _tile_pairs(budget)
+    size, per_sentence = views[0].lengths.shape
+    device = views[0].symbols.device
+    dtype = exact_type(max(view.lengths.max() for view in views), device)
+    pairs = _tile_pairs(budget, sum(view.order for view in metric.views) * dtype.itemsize)
     side = math.isqrt(pairs)
-    row_tiles = even_slices(height, max(side, pairs // width))
-    column_tiles = even_slices(width, max(side, pairs // height))
-    host_lengths = [view.lengths.cpu().numpy() for view in views]
-    offsets = [offsets_of(lengths.sum(axis=1)) for lengths in host_lengths]
+    row_tiles = even_slices(height, max(side, pairs // aligned(width)))
+    column_tiles = even_slices(width, max(side, pairs // aligned(height)))
+    offsets = [offsets_of(view.lengths.sum(axis=1)) for view in views]
     most_symbols = int(np.diff(sum(offsets)).max()) + 1
-    group = min(pairs // (height * width), budget // 4 // _BYTES_PER_SYMBOL // most_symbols)
-    dtype = exact_type(max(lengths.max() for lengths in host_lengths), views[0].lengths.device)
+    cells = aligned(height) * aligned(width)
+    group = min(pairs // cells, budget // 4 // _BYTES_PER_SYMBOL // most_symbols)
+    first = per_sentence - width
 
-    for sentences in even_slices(len(views[0].lengths), max(group, 1)):
+    for sentences in even_slices(size, max(group, 1)):
         features, totals = [], []
         for view, (symbols, lengths), starts in zip(metric.views, views, offsets, strict=True):
             part = Encoded(
                 symbols[starts[sentences.start] : starts[sentences.stop]], lengths[sentences]
             )
-            features += incidences(part, view.order, height)
-            totals += [(part.lengths - n).clamp(min=0) for n in range(view.order)]
-        stacked = torch.stack(totals).double()
-        first = stacked.shape[2] - width
-        for rows in row_tiles:
-            for columns in column_tiles:
-                texts = slice(first + columns.start, first + columns.stop)
-                matches = _matches(features, stacked, rows, texts, dtype, budget // 4)
-                with torch.autocast(stacked.device.type, enabled=False):
-                    values = metric.from_match_tensors(
-                        matches, stacked[:, :, rows, None], stacked[:, :, None, texts]
-                    )
-                yield (sentences, rows, columns), values
+            on_device = torch.from_numpy(part.lengths).to(device)
+            features += incidences(part, on_device, view.order, height)
+            totals.append(on_device - torch.arange(view.order, device=device)[:, None, None])
+        stacked = torch.cat(totals).clamp_(min=0).double()
+        for rows, columns in itertools.product(row_tiles, column_tiles):
+            # Matches are symmetric, so those of a list with itself serve two tiles.
+            if not first and rows.start > columns.start:
+                continue
+            texts = slice(first + columns.start, first + columns.stop)
+            matches = _matches(features, stacked, rows, texts, dtype, budget // 4)
+            sides = stacked[:, :, rows, None], stacked[:, :, None, texts]
+            yield (sentences, rows, columns), metric.from_match_tensors(iter(matches), *sides)
+            if not first and rows != columns:
+                mirrored = metric.from_match_tensors(iter(matches), *sides[::-1])
+                yield (sentences, columns, rows), mirrored.mT
+                del mirrored
+            del matches
 
 
 def _matches(
@@ -179,11 +192,10 @@ def _matches(
     columns: slice,
     dtype: torch.dtype,
     budget: int,
-) -> Iterator[Tensor]:
-    """One order at a time, so that only one is in memory."""
-    for incidence, total in zip(features, totals, strict=True):
-        counts = shared_features(incidence, len(total), rows, columns, dtype, budget)
+) -> list[Tensor]:
+    matches = [shared_features(order, rows, columns, dtype, budget) for order in features]
+    if rows == columns:
         # A text matches itself fully, though the features that it alone has were left out.
-        selves = total[:, max(rows.start, columns.start) : min(rows.stop, columns.stop)]
-        counts.diagonal(rows.start - columns.start, 1, 2).copy_(selves)
-        yield counts
+        for counts, total in zip(matches, totals[:, :, rows], strict=True):
+            counts.diagonal(0, 1, 2).copy_(total)
+    return matches

@@ -198,6 +198,9 @@ def _on_device(
     for group in similar_sentences(shapes, placement.budget):
         batch = batch_of_texts(metric, [distinct[position] for position in group], placement.device)
         padded = matrices(metric, batch, placement.budget).cpu().numpy()
+        if padded.shape == (1, *map(len, pairs[group[0]])):  # no repeats or padding to undo
+            results[group[0]] = padded[0]
+            continue
         for position, values in zip(group, padded, strict=True):
             tile = Tile(slice(0, batch.height), slice(0, batch.width), values)
             results[position] = _assembled([tile], *(side.distinct[1] for side in pairs[position]))

@@ -106,7 +106,10 @@ class MatchMetric(FeatureMetric):
     def from_match_tensors(
         self, matches: Iterator[Tensor], hypothesis_totals: Tensor, evidence_totals: Tensor
     ) -> Tensor:
-        """Similarities (b, h, e) from n matches (b, h, e) and totals (n, b, h, 1), (n, b, 1, e)."""
+        """Similarities from n tensors of matches, which stay as they are, and totals (n, ...).
+
+        The totals broadcast against the matches, whose rows may be either side.
+        """
 
     def tiles(
         self, hypotheses: Texts, evidence: Texts, source: str | None

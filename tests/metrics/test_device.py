@@ -66,6 +66,16 @@ def test_padded_tensors_stay_on_their_device(device, memory, same):
 
 
 @on_devices
+@pytest.mark.parametrize("metric", ["bleu", "chrf"])
+def test_the_sentences_of_a_batch_may_differ_in_form(device, metric):
+    raw, tokens = ["a, b", "a , b"], [["a,", "b"], ["a", ",", "b"]]
+    lists = [raw, raw[::-1], tokens, [[1, 2], [2]], [], raw]
+    found = fm.pairwise(lists, metric=metric, batch=True, device=device)
+    for matrix, texts in zip(found, lists, strict=True):
+        assert_close(matrix, fm.pairwise(texts, metric=metric))
+
+
+@on_devices
 def test_code_points_as_ids_give_chrf(device):
     texts = ["abcabcabd", "abcabd", "b"]
     ids = torch.tensor([[ord(c) for c in text.ljust(9)] for text in texts], device=device)
@@ -121,7 +131,7 @@ def peak_bytes(work, device):
 
 
 @on_devices
-@pytest.mark.parametrize("metric", ["bleu:smooth_method=exp", "chrf"])
+@pytest.mark.parametrize("metric", ["bleu", "bleu:smooth_method=exp", "chrf", "chrf:char_order=20"])
 def test_the_memory_budget_is_kept(device, metric):
     texts, gibibytes = random_texts(1500, seed=4), 0.02
     options = {"metric": metric, "device": device}
@@ -138,6 +148,17 @@ def test_one_long_list_does_not_pad_the_whole_batch(device):
 
 
 @on_devices
+@pytest.mark.parametrize(
+    ("own", "others"), [((9000, 1, 1), (9000, 1, 1)), ((1, 1, 1), (1, 60000, 1))]
+)
+def test_the_budget_covers_the_padding_of_thin_matrices(device, own, others):
+    sides = [torch.ones(shape, dtype=torch.int64, device=device) for shape in (own, others)]
+    gibibytes, beside = 0.01, 250 * others[1]  # one sentence's numbered n-grams
+    options = {"metric": "chrf", "device": device, "device_memory": gibibytes}
+    assert peak_bytes(lambda: fm.pairwise(*sides, **options), device) < gibibytes * 2**30 + beside
+
+
+@on_devices
 @pytest.mark.parametrize("form", [lambda tensor: tensor, list])
 def test_numbers_may_be_a_models_tensors(device, form):
     values = torch.tensor([2.0, 0.5], dtype=torch.bfloat16, device=device, requires_grad=True)
@@ -148,6 +169,18 @@ def test_numbers_may_be_a_models_tensors(device, form):
         fm.batched(lambda own, others, source: form(values[None])),
     ):
         assert fm.pairwise(["a"], ["a", "b"], metric=metric).tolist() == [[2, 0.5]]
+
+
+@NEEDS_GPU
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_commands_on_cuda_choose_as_without(cli, tmp_path, jobs):
+    """Workers start after this process has used the GPU, which a fork would not survive."""
+    paths = [tmp_path / f"{seed}.txt" for seed in range(4)]
+    for seed, path in enumerate(paths):
+        path.write_text("".join(f"w1 {text}\n" for text in random_texts(60, seed=seed)))
+    for command in (["decode", paths[0], "-n", 10], ["combine", *paths]):
+        found = cli(*command, "--device", "cuda", "--jobs", jobs)
+        assert (found.exit_code, found.stdout) == (0, cli(*command, "--jobs", 1).stdout)
 
 
 def test_a_gpu_whose_driver_cannot_start_is_absent(monkeypatch):
