@@ -1,9 +1,11 @@
-"""Sample sets of any size."""
+"""Sample sets of any size, and a fresh start for each timed run on them."""
 
 import gzip
 import json
 
 import numpy as np
+from sacrebleu.tokenizers.tokenizer_13a import Tokenizer13a
+from sacrebleu.tokenizers.tokenizer_re import TokenizerRegexp
 
 from benchmarks.timing import peer_data
 
@@ -26,3 +28,9 @@ def resized(samples, size):
         cut = random.random()
         texts[" ".join(head[: int(cut * len(head))] + tail[int(cut * len(tail)) :])] = None
     return list(texts)
+
+
+def forget_tokenised():
+    """Empties sacreBLEU's caches, which would carry one run's work over to the next."""
+    Tokenizer13a.__call__.cache_clear()
+    TokenizerRegexp.__call__.cache_clear()
