@@ -8,7 +8,7 @@ import torch
 import forestmbr as fm
 from benchmarks.translation_runs import encoded, model_and_tokenizer
 from forestmbr.core.history import START
-from forestmbr.core.recombination import CONTEXT, WINDOW, joints
+from forestmbr.core.recombination import CONTEXT, NO_JOINT, WINDOW, joints
 from forestmbr.nmt.extra_steps import steps_for
 from forestmbr.nmt.stepping import GrowingHistory
 
@@ -34,7 +34,8 @@ def extend_dead_ends(model, histories):
 
 def best_dead_ends(history):
     """By how little each lags behind the best hypothesis of its length, or of any shorter one."""
-    joined = set(joints(history, CONTEXT, WINDOW, [()] * len(history)))
+    survivors = joints(history, CONTEXT, WINDOW, [()] * len(history))
+    joined = set(np.flatnonzero(survivors != NO_JOINT).tolist())
     for hypothesis, parent in enumerate(history.parents.tolist()):
         if parent in joined:
             joined.add(hypothesis)

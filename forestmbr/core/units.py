@@ -6,6 +6,7 @@ spell raw text: ``sentencepiece`` (``▁Ha us``, with bytes such as ``<0xE4>``),
 (``Ha@@ us``), ``byte-bpe`` (``ĠHa us``) and ``wordpiece`` (``Ha ##us``).
 """
 
+import functools
 import re
 from collections.abc import Iterable
 from typing import Literal, TypeAlias, get_args
@@ -37,6 +38,7 @@ def spell(symbols: Iterable[str], units: Units) -> str:
     return spelling.decode(errors="replace").strip(" ")
 
 
+@functools.lru_cache(maxsize=2**16)
 def symbol_bytes(symbol: str, units: Units) -> bytes:
     """What a symbol adds to a text, spaces included. It can be part of a character's UTF-8."""
     if units == "sentencepiece":

@@ -9,6 +9,7 @@ leave a final "2020." whole), so an inner part is tokenised between two anchors.
 import functools
 import string
 from collections.abc import Callable, Sequence
+from itertools import product
 from typing import TypeAlias
 
 Split: TypeAlias = Callable[[str], Sequence[str]]
@@ -16,6 +17,7 @@ Split: TypeAlias = Callable[[str], Sequence[str]]
 _HAN = "東京大学研究所"
 _LETTERS = f"{string.digits}words{string.punctuation}&amp;ひらがな{_HAN}"
 _UNSPACED = f"{_HAN}に行きました한국어를배웠습니다"
+_REMEMBERED = 2**14
 
 
 class Cutter:
@@ -29,8 +31,9 @@ class Cutter:
         self._before, self._after = "中" if self._splits_han else "x", " x"
         self._skipped = len(split(self._before))
         self._trimmed = len(split(self._before + self._after)) - self._skipped
-        self._stands_alone = functools.cache(self._probe)
-        self.tokens = functools.cache(self._tokens)
+        self._stands_alone = functools.lru_cache(_REMEMBERED)(self._probe)
+        self.tokens = functools.lru_cache(_REMEMBERED)(self._tokens)
+        self.tokens_anywhere = functools.lru_cache(_REMEMBERED)(self._tokens_anywhere)
 
     def cuts(self, text: str) -> list[int]:
         """The positions that are safe whatever comes before and after this text."""
@@ -61,12 +64,23 @@ class Cutter:
         tokens = tuple(self._split(text))
         return tokens[0 if first else self._skipped : len(tokens) - (0 if last else self._trimmed)]
 
+    def _tokens_anywhere(self, part: str) -> tuple[str, ...] | None:
+        """A part's tokens, unless they depend on its being first or last."""
+        variants = {self._tokens(part, *place) for place in product((False, True), repeat=2)}
+        return variants.pop() if len(variants) == 1 else None
+
     def _probe(self, character: str) -> bool:
         if not _is_solid(character) or self.splits_characters:
             return _is_solid(character)
         return not character.isascii() and all(
             len(self._split(f"{side}{character}{side}")) == 3 for side in "a1"
         )
+
+
+@functools.lru_cache(maxsize=4)
+def cutter_of(split: Split) -> Cutter:
+    """A corpus's lattices have most of their words in common, so they share what it remembers."""
+    return Cutter(split)
 
 
 def _is_solid(character: str) -> bool:

@@ -16,7 +16,7 @@ from forestmbr.core.errors import InputError, check_choice
 from forestmbr.core.forest import Forest, assemble
 from forestmbr.core.units import split_tokens, symbol_bytes
 from forestmbr.core.vocabulary import Vocabulary
-from forestmbr.inference.cutting import Cutter, Split
+from forestmbr.inference.cutting import Cutter, Split, cutter_of
 from forestmbr.inference.rewriting import rewrite
 
 MAX_GROWTH, FREE_EDGES = 20, 100_000
@@ -31,7 +31,7 @@ def join_subwords(forest: Forest, *, into: Literal["words", "characters"] = "wor
     """
     check_choice("into", into, ("words", "characters"))
     if into == "characters":
-        characters = retokenized(forest, lambda text: text.replace(" ", "▁"))
+        characters = retokenized(forest, _marked_characters)
         return replace(characters, units="sentencepiece")
     if forest.units in ("tokens", "text"):
         return forest
@@ -43,16 +43,13 @@ def retokenized(forest: Forest, split: Split) -> Forest:
 
     ``split`` must not look across a space, unless it is a segmenter that `Cutter` recognises.
     """
-    cutter = Cutter(split)
+    cutter = cutter_of(split)
     parts = [symbol_bytes(w, forest.units).decode(errors="surrogateescape") for w in forest.words]
     whole_words = cutter.splits_words and forest.units in ("tokens", "text")
     if whole_words or (cutter.splits_characters and _are_whole_characters(parts)):
-        places = list(itertools.product((False, True), repeat=2))
-        variants = [{cutter.tokens(part, *place) for place in places} for part in parts]
-        if all(len(tokens) == 1 for tokens in variants):
-            table = {
-                word: tokens.pop() for word, tokens in zip(forest.words, variants, strict=True)
-            }
+        found = zip(forest.words, map(cutter.tokens_anywhere, parts), strict=True)
+        table = {word: tokens for word, tokens in found if tokens is not None}
+        if len(table) == len(parts):
             return rewrite(forest, table.__getitem__)
     return _Joiner(forest, parts, cutter).join()
 
@@ -159,6 +156,10 @@ class _Joiner:
         if not self._has_bytes:
             return text
         return text.encode(errors="surrogateescape").decode(errors="surrogateescape")
+
+
+def _marked_characters(text: str) -> str:
+    return text.replace(" ", "▁")
 
 
 def _are_whole_characters(parts: list[str]) -> bool:
