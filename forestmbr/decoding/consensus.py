@@ -38,12 +38,7 @@ def consensus(
         weighting: For a list: ``uniform``, ``counts``, ``scores`` or ``average``.
         pad_id: The padding among token ids.
     """
-    metric = resolve_metric(metric)
-    if not isinstance(metric, FeatureMetric):
-        raise InputError(
-            f"consensus needs a metric of n-gram counts, to average them, but {metric.name} "
-            "compares only pairs of texts; use the rule mbr"
-        )
+    metric = consensus_metric(metric)
     if weighting is not None and isinstance(evidence, Forest):
         raise InputError("a weighting applies to lists; a forest is weighted by its scores")
     check_count("nbest", nbest)
@@ -54,3 +49,13 @@ def consensus(
     if whole:
         return search_for_consensus(problem, metric, k=k, nbest=nbest)
     return problem.decide("consensus", consensus_gains(problem, metric))
+
+
+def consensus_metric(given: MetricLike) -> FeatureMetric:
+    metric = resolve_metric(given)
+    if not isinstance(metric, FeatureMetric):
+        raise InputError(
+            f"consensus needs a metric of n-gram counts, to average them, but {metric.name} "
+            "compares only pairs of texts; use the rule mbr"
+        )
+    return metric

@@ -1,6 +1,8 @@
 """Evidence and hypotheses in a metric's units, and the evidence's expected features there."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +11,7 @@ from forestmbr.core.derivation import Derivations
 from forestmbr.core.forest import Forest
 from forestmbr.core.texts import Texts
 from forestmbr.decoding.problem import Problem
-from forestmbr.inference.inside_outside import inside_outside
+from forestmbr.inference.inside_outside import Posteriors, inside_outside
 from forestmbr.inference.joining import retokenized
 from forestmbr.inference.rewriting import rewrite
 from forestmbr.metrics.occurrences import ngram_totals, number_occurrences
@@ -24,9 +26,19 @@ def consensus_gains(problem: Problem, metric: FeatureMetric) -> Floats:
     """Each hypothesis's similarity to the evidence's expected features."""
     forest = problem.evidence
     if isinstance(forest, Forest):
-        return metric.against([_expect_of_forest(problem, forest, view) for view in metric.views])
+        return forest_gains(problem, metric, posteriors_in_units(forest, metric))
     gains = metric.against([_expect_of_list(problem, view) for view in metric.views])
     return gains[problem.texts.distinct[1]]
+
+
+def posteriors_in_units(forest: Forest, metric: FeatureMetric) -> Iterator[Posteriors]:
+    """For each of the metric's views. They serve any hypotheses, so they may be kept."""
+    return (inside_outside(forest_in_units(forest, view.splitter)) for view in metric.views)
+
+
+def forest_gains(problem: Problem, metric: FeatureMetric, views: Iterable[Posteriors]) -> Floats:
+    """`consensus_gains`, given the evidence's `posteriors_in_units`."""
+    return metric.against(list(map(partial(_expect_of_forest, problem), views, metric.views)))
 
 
 def forest_in_units(forest: Forest, splitter: Splitter) -> Forest:
@@ -49,11 +61,9 @@ def hypotheses_in_units(problem: Problem, forest: Forest, splitter: Splitter) ->
     return splitter.encode([texts], forest.words)
 
 
-def _expect_of_forest(problem: Problem, forest: Forest, view: View) -> Expected:
-    forest = forest_in_units(forest, view.splitter)
-    hypotheses = hypotheses_in_units(problem, forest, view.splitter)
+def _expect_of_forest(problem: Problem, posteriors: Posteriors, view: View) -> Expected:
+    hypotheses = hypotheses_in_units(problem, posteriors.forest, view.splitter)
     occurrences = number_occurrences(hypotheses, view.order, presence=view.presence)
-    posteriors = inside_outside(forest)
     if view.presence:
         counts = path_posteriors(posteriors, occurrences.table)
     else:

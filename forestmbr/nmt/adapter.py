@@ -3,9 +3,10 @@
 import inspect
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
 import torch
 from transformers import DynamicCache, EncoderDecoderCache
 from transformers.modeling_outputs import BaseModelOutput
@@ -69,12 +70,13 @@ class TransformersModel:
 
         self._states, self._cross_states = AttentionStates(), list[torch.Tensor]()
         self._paths: dict[Request, list[int]] = {}  # the slots of a prefix, its prompt included
-        self._prompts, self._processors = list[list[int]](), list[Any]()
-        for sentence in range(len(self._ids)):
-            alone = _ONE_ROW | {"custom_generate": self._note_settings}
-            if allowed := options.get("prefix_allowed_tokens_fn"):
-                alone["prefix_allowed_tokens_fn"] = partial(_allowed_for, allowed, sentence)
-            self._generate(slice(sentence, sentence + 1), **alone)
+        prompts, processors, configuration = self._prepared(slice(None))
+        self._prompts: list[list[int]] = prompts.tolist()
+        self._is_processed = bool(processors)
+        ends = configuration.eos_token_id
+        listed = torch.as_tensor([] if ends is None else ends).view(-1).tolist()
+        self.end_tokens = self.spelling.line_ends.union(listed)
+        self.max_steps: int = configuration.max_length - prompts.shape[1]
 
     def search(self, *, discarded: int | None = None, resumable: bool = True) -> list[BeamHistory]:
         """Run ``generate`` and record it. If ``resumable``, its decoder states are kept."""
@@ -133,22 +135,25 @@ class TransformersModel:
                     "is its history another model's?"
                 )
 
-    def _generate(self, rows: slice, **options: Any) -> None:
+    def _generate(self, rows: slice, **options: Any) -> Any:
         inputs = {"input_ids": self._ids[rows], "attention_mask": self._mask[rows]}
         if self._encoded is not None:
             inputs["encoder_outputs"] = BaseModelOutput(self._encoded[rows])  # type: ignore
-        self._model.generate(**inputs, **self._options | options)
+        return self._model.generate(**inputs, **self._options | options)
 
-    def _note_settings(
-        self, model: Any, input_ids: Any, logits_processor: Any, generation_config: Any, **_: Any
-    ) -> None:
-        """Stands in for the search, to see what generate() prepares for one sentence."""
-        self._prompts.append(input_ids[0].tolist())
-        self._processors.append(logits_processor)
-        ends = generation_config.eos_token_id
-        listed = torch.as_tensor([] if ends is None else ends).view(-1).tolist()
-        self.end_tokens = self.spelling.line_ends.union(listed)
-        self.max_steps: int = generation_config.max_length - input_ids.shape[1]
+    def _prepared(self, rows: slice, **options: Any) -> Any:
+        """The prompts, logits processors and configuration that generate() makes for these rows."""
+        return self._generate(rows, **_ONE_ROW, custom_generate=_preparations, **options)
+
+    @cached_property
+    def _processors(self) -> list[Any]:
+        """Each sentence has its own, since some of them hold the batch's inputs."""
+        processors, allowed = [], self._options.get("prefix_allowed_tokens_fn")
+        for sentence in range(len(self._ids)):
+            own = allowed and partial(_allowed_for, allowed, sentence)
+            rows = slice(sentence, sentence + 1)
+            processors.append(self._prepared(rows, prefix_allowed_tokens_fn=own)[1])
+        return processors
 
     def _keeping_states(self, options: dict[str, Any]) -> dict[str, Any]:
         """Options under which a search fills a cache of ours, and each step is copied from it."""
@@ -206,7 +211,8 @@ class TransformersModel:
         device = self._model.device
         pasts = [self._past(*request) for request in requests]
         width = max(map(len, pasts))
-        slots = torch.tensor([[PADDING] * (width - len(p)) + p for p in pasts], dtype=torch.long)
+        filled = np.array([[PADDING] * (width - len(past)) + past for past in pasts], np.int64)
+        slots = torch.from_numpy(filled).to(device)
         positions = torch.tensor([[len(past)] for past in pasts], device=device)
         mask = (torch.arange(width + 1, device=device) >= width - positions).long()
         last = [[(prefix or self._prompts[sentence])[-1]] for sentence, prefix in requests]
@@ -233,11 +239,17 @@ class TransformersModel:
     def _log_probs(self, requests: list[Request], logits: torch.Tensor) -> torch.Tensor:
         """As in generate(), greedy search processes logits and beam search log probabilities."""
         scores = logits if self._greedy else logits.log_softmax(-1)
-        for row, (sentence, prefix) in enumerate(requests):
-            if processors := self._processors[sentence]:
-                ids = torch.tensor([[*self._prompts[sentence], *prefix]], device=scores.device)
-                scores[row] = processors(ids, scores[row : row + 1])[0]
+        for row, (sentence, prefix) in enumerate(requests if self._is_processed else ()):
+            ids = torch.tensor([[*self._prompts[sentence], *prefix]], device=scores.device)
+            scores[row] = self._processors[sentence](ids, scores[row : row + 1])[0]
         return scores.log_softmax(-1) if self._greedy else scores
+
+
+def _preparations(
+    model: Any, input_ids: Any, logits_processor: Any, generation_config: Any, **_: Any
+) -> tuple[Any, Any, Any]:
+    """Stands in for the search."""
+    return input_ids, logits_processor, generation_config
 
 
 def _allowed_for(allowed: Any, sentence: int, _: int, input_ids: torch.Tensor) -> Any:

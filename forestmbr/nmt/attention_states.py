@@ -21,7 +21,9 @@ class AttentionStates:
 
     def add(self, cache: Any, rows: Sequence[int], positions: Sequence[int]) -> range:
         """Copy a position from each of these rows of a cache; returns their slots."""
-        parts = [tensor[rows, :, positions] for tensor in tensors_of(cache)]
+        tensors = tensors_of(cache)
+        row, position = torch.tensor([rows, positions], device=tensors[0].device)
+        parts = [t[row.to(t.device), :, position.to(t.device)] for t in tensors]
         start, self._size = self._size, self._size + len(rows)
         if not self._tables or self._size > len(self._tables[0]):
             longer = [part.new_empty((4 * self._size, *part.shape[1:])) for part in parts]
@@ -34,8 +36,8 @@ class AttentionStates:
 
     def cache(self, slots: torch.Tensor) -> DynamicCache:
         """A cache with these slots, a matrix of rows by positions."""
-        tables = self._tables if slots.numel() else []
-        flat = (table.index_select(0, slots.flatten().to(table.device)) for table in tables)
+        tables, wanted = self._tables if slots.numel() else [], slots.flatten()
+        flat = (table.index_select(0, wanted.to(table.device)) for table in tables)
         return cache_of([s.view(*slots.shape, *s.shape[1:]).transpose(1, 2) for s in flat])
 
 

@@ -15,10 +15,16 @@ from forestmbr.core.errors import InputError, check_choice, check_count
 from forestmbr.core.forest import Forest
 from forestmbr.core.history import BeamHistory
 from forestmbr.core.recombination import lattice
-from forestmbr.decoding.consensus import consensus
+from forestmbr.core.scores import softmax
+from forestmbr.core.units import Units
+from forestmbr.decoding.consensus import consensus, consensus_metric
+from forestmbr.decoding.expectations import forest_gains, posteriors_in_units
 from forestmbr.decoding.mbr import mbr
+from forestmbr.decoding.problem import pose
+from forestmbr.inference.inside_outside import Posteriors
 from forestmbr.metrics.names import MetricLike, resolve_metric
-from forestmbr.metrics.protocols import Metric
+from forestmbr.metrics.pairwise import pairwise
+from forestmbr.metrics.protocols import FeatureMetric, Metric
 from forestmbr.nmt.settings import ALPHA, BETA, EVIDENCE, PAPER_METRIC, POLICY_CLASH, Evidence
 from forestmbr.nmt.stepping import Continuations, GrowingHistory, StepModel, WeightPolicy
 
@@ -62,6 +68,8 @@ def later_stage(
     metric = resolve_metric(metric)
     if sources is not None and (isinstance(sources, str) or len(sources) != len(histories)):
         raise InputError(f"sources must be a text for each of the {len(histories)} histories")
+    if len({history.units == "tokens" for history in histories}) > 1:
+        raise InputError("the histories of one model must have the same units")
     texts = [None] * len(histories) if sources is None else sources
     if steps is None:
         steps = list(map(steps_for, texts, histories))
@@ -80,6 +88,7 @@ def later_stage(
     ]
     widest = max((history.beam for history in histories), default=1)
     for step in range(1, max((search.settings.steps for search in searches), default=0) + 1):
+        _find_risks([search for search in searches if search.draw_shortlist(step)])
         chosen = [(n, h) for n, search in enumerate(searches) for h in search.pop_best(step)]
         if not chosen:
             break
@@ -123,26 +132,37 @@ class _Search:
         check_count("steps", settings.steps, least=0)
         self.settings, self.tree = settings, GrowingHistory(history, model)
         self._history, self._beam = history, history.beam
+        self.units: Units = "tokens" if history.units == "tokens" else "text"
         is_open = history.is_dead_end & (history.lengths < model.max_steps)
         self._open = [(-self.tree.average(h), h) for h in np.flatnonzero(is_open).tolist()]
         heapq.heapify(self._open)
         self._finished = history.best_finished()
-        self._lattice = length_neutral_lattice(history) if settings.evidence == "lattice" else None
-        self._evidence = self._best_finished()
-        self._risks: dict[int, float] = {}  # under the present evidence
+        self.evidence = self._best_finished()
+        self.risks: dict[int, float] = {}  # under the present evidence
+        self.unweighed: list[int] = []
+        self._shortlist: list[int] = []
+        self._lattice: tuple[Forest, list[Posteriors]] | None = None
+
+    def draw_shortlist(self, step: int) -> bool:
+        """Footnote 3. Returns whether some of it is `unweighed`, and needs `risks`."""
+        steps, alpha, _, evidence = self.settings[:4]
+        size = min(_SHORTLIST * self._beam, len(self._open)) if step <= steps else 0
+        self._shortlist = [heapq.heappop(self._open)[1] for _ in range(size)]
+        if size and evidence == "finished" and (best := self._best_finished()) != self.evidence:
+            self.evidence, self.risks = best, {}
+        self.unweighed = [h for h in self._shortlist if h not in self.risks]
+        return bool(alpha and self.evidence and self.unweighed)
 
     def pop_best(self, step: int) -> list[int]:
         """Lines 6 and 7. Ties go to the better average, and then to the older hypothesis."""
-        steps, alpha, beta = self.settings[:3]
-        if step > steps:
+        (steps, alpha, beta), shortlist = self.settings[:3], self._shortlist
+        if not shortlist:
             return []
-        size = min(_SHORTLIST * self._beam, len(self._open))
-        shortlist = [heapq.heappop(self._open)[1] for _ in range(size)]
         averages = np.array([self.tree.average(h) for h in shortlist])
         penalties = (steps - step) * np.array([self.tree.lengths[h] for h in shortlist])  # eq. 3
-        risks = self._risks_of(shortlist) if alpha else 0.0
+        risks = np.array([self.risks.get(hypothesis, 1.0) for hypothesis in shortlist])
         ranking = np.argsort(-(averages - alpha * risks - beta * penalties), kind="stable")  # eq. 2
-        for place in ranking[self._beam :]:
+        for place in ranking[self._beam :].tolist():
             heapq.heappush(self._open, (-self.tree.average(shortlist[place]), shortlist[place]))
         return [shortlist[place] for place in ranking[: self._beam]]
 
@@ -156,45 +176,64 @@ class _Search:
 
     def outcome(self) -> Outcome:
         """Lines 11 and 12."""
-        history = self.tree.frozen()
-        self._evidence = self._best_finished()
-        if self._lattice is not None:
-            self._lattice = length_neutral_lattice(history)
-        return Outcome(replace(self._weigh(self._finished), rule="later-stage"), history)
+        history, texts = self.tree.frozen(), self._candidates(self._finished)
+        *_, evidence, metric, device, source = self.settings
+        if evidence == "lattice":
+            decision = consensus(length_neutral_lattice(history), hypotheses=texts, metric=metric)
+        else:
+            decision = mbr(
+                self._candidates(self._best_finished()),
+                hypotheses=texts,
+                metric=metric,
+                weighting="average",
+                source=source,
+                device=device,
+            )
+        return Outcome(replace(decision, rule="later-stage"), history)
+
+    def lattice_gains(self, metric: FeatureMetric) -> Floats:
+        """Those of the unweighed, against the beam's lattice, which is prepared only once."""
+        if self._lattice is None:
+            forest = length_neutral_lattice(self._history)
+            self._lattice = forest, list(posteriors_in_units(forest, metric))
+        forest, views = self._lattice
+        return forest_gains(pose(forest, self._candidates(self.unweighed), k=1), metric, views)
 
     def _best_finished(self) -> list[int]:
         """More evidence than B hypotheses does harm (section 5.2)."""
         return heapq.nlargest(self._beam, self._finished, key=self.tree.average)
-
-    def _risks_of(self, hypotheses: list[int]) -> Floats:
-        """Equation 1."""
-        if self._lattice is None and (best := self._best_finished()) != self._evidence:
-            self._evidence, self._risks = best, {}
-        if self._evidence and (new := [h for h in hypotheses if h not in self._risks]):
-            self._risks.update(zip(new, self._weigh(new).risks.tolist(), strict=True))
-        return np.array([self._risks.get(hypothesis, 1.0) for hypothesis in hypotheses])
-
-    def _weigh(self, hypotheses: list[int]) -> Decision:
-        metric, texts = self.settings.metric, self._candidates(hypotheses)
-        if self._lattice is not None:
-            return consensus(self._lattice, hypotheses=texts, metric=metric)
-        return mbr(
-            self._candidates(self._evidence),
-            hypotheses=texts,
-            metric=metric,
-            weighting="average",
-            source=self.settings.source,
-            device=self.settings.device,
-        )
 
     def _candidates(self, hypotheses: list[int]) -> Candidates:
         return Candidates(
             [self.tree.text(h) for h in hypotheses],
             scores=[self.tree.scores[h] for h in hypotheses],
             lengths=[self.tree.lengths[h] for h in hypotheses],
-            units="tokens" if self._history.units == "tokens" else "text",
+            units=self.units,
             id=self._history.id,
         )
+
+
+def _find_risks(searches: Sequence[_Search]) -> None:
+    """Equation 1. The sentences share one call, since a GPU's time goes into starting it."""
+    if not searches:
+        return
+    *_, evidence, metric, device, _ = searches[0].settings
+    if evidence == "lattice":
+        gains = [search.lattice_gains(consensus_metric(metric)) for search in searches]
+    else:
+        matrices = pairwise(
+            [list(map(search.tree.text, search.unweighed)) for search in searches],
+            [list(map(search.tree.text, search.evidence)) for search in searches],
+            metric=metric,
+            units=searches[0].units,
+            source=[search.settings.source for search in searches],  # type: ignore[misc]
+            batch=True,
+            device=device,
+        )
+        averages = (np.array(list(map(s.tree.average, s.evidence))) for s in searches)
+        gains = list(map(np.matmul, matrices, map(softmax, averages)))
+    for search, found in zip(searches, gains, strict=True):
+        search.risks.update(zip(search.unweighed, (1 - found).tolist(), strict=True))
 
 
 def _each(name: str, values: ArrayLike, count: int) -> list[Any]:

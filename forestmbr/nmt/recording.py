@@ -7,12 +7,12 @@ from typing import Any
 import torch
 from transformers import LogitsProcessorList, StoppingCriteriaList, StopStringCriteria
 
+from forestmbr.core.arrays import Longs
 from forestmbr.core.errors import InputError, check_count
 from forestmbr.core.history import BeamHistory
 from forestmbr.nmt.spelling import Spelling
-from forestmbr.nmt.stepping import Prefix
 from forestmbr.nmt.topk import best_entries
-from forestmbr.nmt.watching import Continuation, SearchSettings, WatchedSearch
+from forestmbr.nmt.watching import Ranking, SearchSettings, WatchedSearches, slots_of
 
 _DEFAULT_STEPS = 20  # transformers' own, where nothing sets a length
 _OTHER_SEARCHES = (
@@ -81,8 +81,7 @@ class Hooks:
             if options.get("tokenizer") is None:
                 raise InputError("stop_strings need generate(..., tokenizer=tokenizer)")
             self._criteria.append(StopStringCriteria(options["tokenizer"], strings))
-        self._searches: list[WatchedSearch] = []
-        self._prompt_length = self._steps = 0
+        self._searches: WatchedSearches | None = None
         self._options = options
 
     @property
@@ -99,7 +98,7 @@ class Hooks:
         }
 
     def histories(self, spelling: Spelling, first: int = 0) -> list[BeamHistory]:
-        return [search.history(spelling, str(n)) for n, search in enumerate(self._searches, first)]
+        return [] if self._searches is None else self._searches.histories(spelling, first)
 
     def _check(self, model: Any, features: Any) -> None:
         for name in _OTHER_SEARCHES:
@@ -111,7 +110,7 @@ class Hooks:
             if self._setting("temperature", 1.0) not in (0.0, 1.0):
                 raise InputError("only plain beam search can be recorded: set temperature to 0")
 
-    def _start(self, rows: int, prompt_length: int) -> None:
+    def _start(self, rows: int, prompt_length: int) -> WatchedSearches:
         ends = self._setting("eos_token_id", [])
         limit = self._setting("max_length", prompt_length + _DEFAULT_STEPS) - prompt_length
         settings = SearchSettings(
@@ -124,57 +123,41 @@ class Hooks:
         )
         self._wanted = self._beam * (1 + len(settings.end_tokens)) + settings.discarded
         self._prompt_length = prompt_length
-        self._searches = [WatchedSearch(settings) for _ in range(rows // self._beam)]
+        self._sentences = rows // self._beam
+        return WatchedSearches(settings, self._sentences)
 
     def _see_scores(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         """As a logits processor: sees the beam, and each row's next-token scores."""
-        if not self._searches:
-            self._start(*input_ids.shape)
-        elif input_ids.shape[1] != self._prompt_length + self._steps:
+        if self._searches is None:
+            self._searches = self._start(*input_ids.shape)
+        elif input_ids.shape[1] != self._prompt_length + self._searches.steps:
             raise InputError(f"this call searched more than once: {_ONE_WINDOW}")
-        self._steps += 1
-        self._rows = self._prefixes(input_ids)
-        self._totals = [s.begin_step(r) for s, r in zip(self._searches, self._rows, strict=True)]
+        self._beams = self._prefixes(input_ids)
+        self._totals = torch.from_numpy(self._searches.begin_step(self._beams))
         log_probs = scores.float().log_softmax(-1) if self._normalise else scores
-        self._log_probs = log_probs.reshape(len(self._searches), self._beam, -1)
+        self._log_probs = log_probs.reshape(self._sentences, self._beam, -1)
         return scores
 
     def _see_choices(self, input_ids: torch.Tensor, scores: Any, **options: Any) -> torch.Tensor:
         """As a stopping criterion: sees the step's best continuations, in order."""
+        assert self._searches is not None
         stops: torch.Tensor = self._criteria(input_ids, scores, **options)
-        width = self._log_probs.shape[-1]
-        totals = torch.tensor(self._totals, device=self._log_probs.device)
-        others = best_entries(self._log_probs, totals, self._wanted).tolist()
-        # Each continuation is a position in its sentence's scores: -1 if its parent is a filler.
-        positions = []
-        for rows, scored, chosen, more in zip(
-            self._rows, self._totals, self._prefixes(input_ids), others, strict=True
-        ):
-            slots = {row: slot for slot, row in enumerate(rows) if scored[slot] > -torch.inf}
-            seen = [slots[c[:-1]] * width + c[-1] if c[:-1] in slots else -1 for c in chosen]
-            positions.append(seen + [p if scored[p // width] > -torch.inf else -1 for p in more])
-        index = torch.tensor(positions, device=totals.device).clamp(min=0)
-        log_probs = self._log_probs.flatten(1).gather(1, index).tolist()
-        stopped = stops.view(len(positions), -1).tolist()
-        for n, search in enumerate(self._searches):
-            rows, seen_count = self._rows[n], len(stopped[n])
-            search.end_step(
-                [
-                    Continuation(
-                        (*rows[position // width], position % width),
-                        log_probs[n][rank],
-                        rank < seen_count and stopped[n][rank],
-                        rank,
-                    )
-                    for rank, position in enumerate(positions[n])
-                    if position >= 0
-                ]
-            )
+        device, width = self._log_probs.device, self._log_probs.shape[-1]
+        others = best_entries(self._log_probs, self._totals.to(device), self._wanted)
+        shown = self._prefixes(input_ids)
+        # A continuation is a position in its sentence's scores, and negative if it has no slot.
+        seen = slots_of(shown[..., :-1], self._beams) * width + shown[..., -1]
+        positions = torch.cat([torch.from_numpy(seen).to(device), others], 1)
+        log_probs = self._log_probs.flatten(1).gather(1, positions.clamp(min=0)).float()
+        slots, tokens = divmod(positions.numpy(force=True), width)
+        stopped = stops.view(self._sentences, -1).numpy(force=True)
+        self._searches.end_step(Ranking(slots, tokens, log_probs.numpy(force=True), shown, stopped))
         return stops
 
-    def _prefixes(self, input_ids: torch.Tensor) -> list[list[Prefix]]:
-        grouped = torch.unflatten(input_ids, 0, (len(self._searches), -1))
-        return [list(map(tuple, rows)) for rows in grouped[..., self._prompt_length :].tolist()]
+    def _prefixes(self, input_ids: torch.Tensor) -> Longs:
+        """A copy on the host, shaped (sentence, row, token), without the prompts."""
+        grouped = torch.unflatten(input_ids, 0, (self._sentences, -1))
+        return grouped[..., self._prompt_length :].to("cpu", copy=True).numpy()
 
 
 def setting_finder(model: Any, options: Mapping[str, Any]) -> Callable[[str, Any], Any]:

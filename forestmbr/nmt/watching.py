@@ -1,13 +1,22 @@
-"""Following one sentence's beam search from the outside, a step at a time."""
+"""Following a batch of beam searches from the outside, a step at a time.
+
+Arrays have a row for each sentence. Working on all at once keeps pace with a model on a GPU.
+"""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
+from forestmbr.core.arrays import Bools, Longs
 from forestmbr.core.history import COMPLETED, DISCARDED, FINISHED, KEPT, START, BeamHistory
 from forestmbr.nmt.spelling import Spelling
-from forestmbr.nmt.stepping import Prefix
+
+Scores: TypeAlias = NDArray[np.float32]
+"""Summed in the search's own precision, so that close calls agree."""
+
+NO_SLOT = -1
 
 
 @dataclass(frozen=True)
@@ -22,105 +31,120 @@ class SearchSettings:
     max_steps: int
 
 
-class Continuation(NamedTuple):
-    prefix: Prefix
-    log_prob: float  # of its last token
-    stopped: bool  # by a criterion other than the end tokens and the length limit
-    rank: int
+class Ranking(NamedTuple):
+    """A step's best continuations: those that the search showed, in its order, and then others."""
+
+    slots: Longs  # of their parents in the beam
+    tokens: Longs
+    log_probs: Scores
+    shown: Longs  # the whole prefixes of the first ones
+    stopped: Bools  # likewise: by a criterion other than the end tokens and the length limit
 
 
-class _Live(NamedTuple):
-    hypothesis: int
-    score: np.float32  # summed in the search's own precision, so that close calls agree
+def slots_of(prefixes: Longs, beams: Longs) -> Longs:
+    """The first slot of its sentence's beam that holds each prefix."""
+    equal = (prefixes[:, :, None] == beams[:, None]).all(-1)
+    return np.where(equal.any(-1), equal.argmax(-1), NO_SLOT)
 
 
-class WatchedSearch:
+class WatchedSearches:
     """Ties fall in no fixed order, so the search itself is asked which hypotheses it kept."""
 
-    def __init__(self, settings: SearchSettings) -> None:
+    def __init__(self, settings: SearchSettings, sentences: int) -> None:
         self._settings = settings
-        self._hypotheses: list[tuple[int, int, float, int]] = []
-        self._live: dict[Prefix, _Live] = {(): _Live(START, np.float32(0))}
-        self._pending: dict[Prefix, Continuation] = {}
-        self._finished: list[float] = []
-        self._steps = 0
-        self.is_over = False
+        shape = sentences, settings.beam
+        self._live = np.full(shape, START)  # the hypothesis in each slot
+        self._totals = np.full(shape, -np.inf, np.float32)
+        self._totals[:, 0] = 0
+        self._finished = np.full(shape, -np.inf, np.float32)  # the best B, worst first
+        self._sizes = np.zeros((sentences, 1), np.int64)
+        self._hypotheses: list[tuple[Longs, Longs, Longs, Scores, Longs]] = []
+        self._pending: Ranking | None = None
+        self.steps = 0
 
-    def begin_step(self, rows: list[Prefix]) -> list[float]:
-        """The score of each row of the beam; -inf for copies and fillers."""
-        if self._steps and not self.is_over:
-            self._settle(set(rows))
-        waiting = {} if self.is_over else dict(self._live)
-        return [float(waiting.pop(row).score) if row in waiting else -np.inf for row in rows]
+    def begin_step(self, beams: Longs) -> Scores:
+        """The score in each slot; -inf for copies, fillers and a search that is over."""
+        self._settle(beams)
+        return self._totals
 
-    def end_step(self, continuations: list[Continuation]) -> None:
-        """Take the step's best continuations, best first."""
-        self._steps += 1
-        for continuation in continuations:
-            if continuation.log_prob > -np.inf:
-                self._pending.setdefault(continuation.prefix, continuation)
+    def end_step(self, ranking: Ranking) -> None:
+        self.steps += 1
+        self._pending = ranking
 
-    def history(self, spelling: Spelling, id: str) -> BeamHistory:
-        if not self.is_over:
-            self._settle(None)
-        parents, tokens, log_probs, fates = ([row[i] for row in self._hypotheses] for i in range(4))
-        return BeamHistory(
-            parents=parents,
-            tokens=tokens,
-            log_probs=log_probs,
-            fates=fates,
-            symbols=spelling.symbols(map(int, tokens)),
-            beam=self._settings.beam,
-            units=spelling.units,
-            tidy_spaces=spelling.tidy_spaces,
-            length_penalty=self._settings.length_penalty,
-            id=id,
-        )
+    def histories(self, spelling: Spelling, first: int) -> list[BeamHistory]:
+        self._settle(None)
+        sentences, *columns = map(np.concatenate, zip(*self._hypotheses, strict=True))
+        order, ends = np.argsort(sentences, kind="stable"), self._sizes.cumsum()[:-1]
+        symbols = spelling.symbols(np.unique(columns[1]).tolist())
+        parts = zip(*(np.split(column[order], ends) for column in columns), strict=True)
+        return [
+            BeamHistory(
+                parents=parents,
+                tokens=tokens,
+                log_probs=log_probs,
+                fates=fates,
+                symbols=symbols,
+                beam=self._settings.beam,
+                units=spelling.units,
+                tidy_spaces=spelling.tidy_spaces,
+                length_penalty=self._settings.length_penalty,
+                id=str(number),
+            )
+            for number, (parents, tokens, log_probs, fates) in enumerate(parts, first)
+        ]
 
-    def _settle(self, kept: set[Prefix] | None) -> None:
-        """Give the last step's continuations their fates. ``kept`` is None after the last step."""
-        settings = self._settings
-        pending = list(self._pending.values())
-        ends = [c.stopped or c.prefix[-1] in settings.end_tokens for c in pending]
-        scores = [self._live[c.prefix[:-1]].score + np.float32(c.log_prob) for c in pending]
-        self.is_over = self._would_stop(pending, ends, scores)
+    def _settle(self, beams: Longs | None) -> None:
+        """Give the last step's continuations their fates. After the last step there is no beam."""
+        if self._pending is None:
+            return
+        (slots, tokens, log_probs, shown, stopped), self._pending = self._pending, None
+        settings, rows = self._settings, np.arange(len(slots))[:, None]
+        scores = self._totals[rows, slots] + log_probs
+        real = (slots != NO_SLOT) & (scores > -np.inf) & _are_first(slots, tokens, settings.beam)
+        ends = np.isin(tokens, list(settings.end_tokens))
+        ends[:, : stopped.shape[1]] |= stopped
+        over = self._would_stop(np.where(real, scores, -np.inf), ends)
         # A search that ends with hope left has run out of length or time, and returns what it has.
-        cut = self._steps >= settings.max_steps or (kept is None and not self.is_over)
-        self.is_over |= cut or kept is None
+        cut = (self.steps >= settings.max_steps) | ((beams is None) & ~over)
 
-        live: dict[Prefix, _Live] = {}
-        room = settings.discarded + (settings.beam if self.is_over and not cut else 0)
-        for (prefix, log_prob, _, rank), ended, score in zip(pending, ends, scores, strict=True):
-            if rank < settings.beam and (ended or cut):
-                fate = FINISHED
-            elif not ended and not self.is_over and kept and prefix in kept:
-                fate = KEPT
-                live[prefix] = _Live(len(self._hypotheses), score)
-            elif room > 0:
-                fate = COMPLETED if ended else DISCARDED
-                room -= not ended
-            else:
-                continue
-            parent = self._live[prefix[:-1]].hypothesis
-            self._hypotheses.append((parent, prefix[-1], log_prob, fate))
-        self._live, self._pending = live, {}
+        new_slots = np.full(slots.shape, NO_SLOT)
+        if beams is not None:
+            new_slots[:, : shown.shape[1]] = slots_of(shown, beams)
+        finished = real & (ends | cut) & (np.arange(slots.shape[1]) < settings.beam)
+        kept = real & ~ends & ~over & ~cut & (new_slots != NO_SLOT)
+        dropped = real & ~finished & ~kept
+        room = settings.discarded + settings.beam * (over & ~cut)
+        discarded = dropped & ~ends
+        stored = finished | kept | (dropped & (discarded.cumsum(1) - discarded < room))
+        fates = np.where(ends, COMPLETED, DISCARDED)
+        fates[finished], fates[kept] = FINISHED, KEPT
 
-    def _would_stop(
-        self, pending: list[Continuation], ends: list[bool], scores: list[np.float32]
-    ) -> bool:
-        """Whether the search would stop here if this sentence were alone in its batch."""
-        settings = self._settings
-        norm = np.float32(self._steps**settings.length_penalty)
-        best_live = np.float32(-np.inf)
-        for continuation, ended, score in zip(pending, ends, scores, strict=True):
-            if ended and continuation.rank < settings.beam:
-                self._finished.append(float(score / norm))
-            elif not ended:
-                best_live = max(best_live, score)
-        if len(self._finished) < settings.beam:
-            return bool(best_live == -np.inf)
-        if settings.early_stopping is True or settings.beam == 1:
-            return True
+        columns = self._live[rows, slots], tokens, log_probs, fates
+        self._hypotheses.append((stored.nonzero()[0], *(column[stored] for column in columns)))
+        numbers = self._sizes + stored.cumsum(1) - 1
+        self._sizes = numbers[:, -1:] + 1
+        places = kept.nonzero()[0], new_slots[kept]
+        self._totals = np.full_like(self._totals, -np.inf)
+        self._live[places], self._totals[places] = numbers[kept], scores[kept]
+
+    def _would_stop(self, scores: Scores, ends: Bools) -> Bools:
+        """A column: whether each search would stop here if it were alone in its batch."""
+        settings, beam = self._settings, self._settings.beam
+        norm = np.float32(self.steps**settings.length_penalty)
+        new = np.where(ends, scores / norm, -np.inf)[:, :beam]
+        self._finished = np.sort(np.hstack([self._finished, new]))[:, -beam:]
+        worst = self._finished[:, :1]
+        if settings.early_stopping is True or beam == 1:
+            worst = np.where(worst > -np.inf, np.inf, worst)
         if settings.early_stopping == "never" and settings.length_penalty > 0:
             norm = np.float32(settings.max_steps**settings.length_penalty)
-        return bool(best_live / norm <= sorted(self._finished)[-settings.beam])
+        hopeless: Bools = np.where(ends, -np.inf, scores).max(1, keepdims=True) / norm <= worst
+        return hopeless
+
+
+def _are_first(slots: Longs, tokens: Longs, beam: int) -> Bools:
+    """Whether each continuation stands in its row for the first time."""
+    keys = (tokens * len(slots) + np.arange(len(slots))[:, None]) * (beam + 1) + slots
+    first = np.zeros(keys.shape, bool)
+    first.flat[np.unique(keys, return_index=True)[1]] = True
+    return first
