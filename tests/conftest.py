@@ -34,3 +34,18 @@ def cli():
         return CliRunner().invoke(main, list(map(str, arguments)), stdin, catch_exceptions=False)
 
     return run
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    """Each of torch's devices. ``pytest -k cuda`` runs all the tests that need a GPU."""
+    return request.getfixturevalue("cuda") if request.param == "cuda" else request.param
+
+
+@pytest.fixture
+def cuda():
+    import torch
+
+    if not torch.cuda.is_available():
+        pytest.skip("torch sees no GPU")
+    return "cuda"

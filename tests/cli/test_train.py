@@ -68,11 +68,11 @@ def test_an_estimator_is_a_metric_on_the_command_line(cli):
 
 
 @pytest.mark.parametrize("family", ["marian", "gpt2"])
-def test_translate_takes_a_trained_policy(cli, family):
+def test_translate_takes_a_trained_policy(cli, family, device):
     for part in tiny.load(family):
         part.save_pretrained("model")
     Path("text").write_text("\n".join([*tiny.SOURCES, "", ""]))
-    shared = "text", "--model", "model", "--max-new-tokens", 5, "--beam", 2
+    shared = "text", "--model", "model", "--max-new-tokens", 5, "--beam", 2, "--device", device
     trained = cli("train", "policy", *shared, "--references", "text", "-o", "policy", "--alpha", 7)
     assert trained.exit_code == 0, trained.stderr
     assert GaussianPolicy.load("policy").config["alpha"] == 7

@@ -54,6 +54,12 @@ def test_resuming_applies_the_logits_processors(family):
     assert_best([pair for pair in row if pair[1] > -torch.inf], expected[0])
 
 
+def test_each_sentence_resumes_under_its_own_constraints():
+    model = adapted("t5", prefix_allowed_tokens_fn=lambda sentence, _: [1, 8 + sentence])
+    for (sentence, _), row in zip(PREFIXES, model.continuations(PREFIXES, 4), strict=True):
+        assert {token for token, score in row if score > -torch.inf} == {1, 8 + sentence}
+
+
 def test_the_encoder_runs_once_and_a_dead_end_costs_one_position():
     network = tiny.load("t5")[0]
     encodings, fed = [], []

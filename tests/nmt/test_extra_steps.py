@@ -4,7 +4,8 @@ from collections import Counter
 import pytest
 
 import forestmbr as fm
-from forestmbr.nmt.extra_steps import steps_for
+from forestmbr.nmt.extra_steps import length_neutral_lattice, steps_for
+from forestmbr.nmt.settings import PAPER_METRIC
 from tests.nmt.tables import END, TableModel, beam_search, random_table
 
 
@@ -24,12 +25,14 @@ def average(hypothesis):
     return hypothesis[1] / len(hypothesis[0])
 
 
-def algorithm_1(model, sentence, beam, budget, alpha, beta):
+def algorithm_1(model, sentence, beam, budget, alpha, beta, other_risk=None):
     """Returns the prefixes decoded at each step, and the risk of everything in E."""
     _, finished, open_ = beam_search(model, sentence, beam)
     finished = sorted(finished, key=average, reverse=True)[:beam]
 
     def risk(y):
+        if other_risk:
+            return other_risk(y[0].rstrip(END))
         evidence = sorted(finished, key=average, reverse=True)[:beam]
         total = sum(math.exp(average(e)) for e in evidence)
         return sum((1 - paper_bleu(y[0], e[0])) * math.exp(average(e)) / total for e in evidence)
@@ -51,7 +54,7 @@ def algorithm_1(model, sentence, beam, budget, alpha, beta):
 
 
 @pytest.mark.parametrize("beam", [1, 2, 4])
-@pytest.mark.parametrize("device", [None, "cpu"])
+@pytest.mark.parametrize("device", [None, "cpu", "cuda"], indirect=True)
 def test_it_follows_algorithm_1_with_each_sentences_own_settings(beam, device):
     model = TableModel(*map(random_table, range(4)))
     steps, alpha, beta = [6, 3, 8, 5], [1.0, 4.0, 0.0, 2.0], [0.0, 0.02, 0.05, 0.01]
@@ -66,6 +69,24 @@ def test_it_follows_algorithm_1_with_each_sentences_own_settings(beam, device):
         assert dict(zip(decision.hypotheses, decision.risks, strict=True)) == pytest.approx(risks)
         assert risks[decision.text] == pytest.approx(min(risks.values()))
         assert len(history) == len(histories[n]) + beam * sum(map(len, trace))
+
+
+def test_with_lattice_evidence_each_step_weighs_against_its_own_sentences_paths():
+    model = TableModel(*map(random_table, range(4)))
+    histories = [beam_search(model, sentence, 3)[0] for sentence in range(4)]
+    options = {"steps": 6, "alpha": 4, "beta": 0}
+    fm.nmt.later_stage(model, histories, evidence="lattice", **options)
+    differs = False
+    for n, history in enumerate(histories):
+        paths = list(fm.kbest(length_neutral_lattice(history)))
+
+        def risk(text, paths=paths):
+            return fm.consensus(paths, hypotheses=[" ".join(text)], metric=PAPER_METRIC).risk
+
+        asked = [[text for sentence, text in call if sentence == n] for call in model.asked]
+        assert asked == algorithm_1(model, n, 3, *options.values(), risk)[0]
+        differs |= asked != algorithm_1(model, n, 3, *options.values())[0]
+    assert differs
 
 
 def test_without_steps_it_is_mbr_reranking():

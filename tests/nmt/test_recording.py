@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -159,8 +161,9 @@ def whisper():
     return model
 
 
-def test_whisper_gives_a_history_for_each_window(whisper):
-    features, tokenizer = torch.randn(2, 4, 20), tiny.tokenizer()
+def test_whisper_gives_a_history_for_each_window(whisper, device):
+    features, tokenizer = torch.randn(2, 4, 20, device=device), tiny.tokenizer()
+    whisper = copy.deepcopy(whisper).to(device)
     with fm.nmt.record(whisper, tokenizer) as histories:
         output = whisper.generate(features, num_beams=3, max_new_tokens=8)
     assert output.equal(whisper.generate(features, num_beams=3, max_new_tokens=8))

@@ -55,11 +55,11 @@ def _untrained(family):
 
 
 @functools.cache
-def load(family):
+def load(family, device="cpu", dtype=torch.float32):
     torch.manual_seed(0)
-    model = _untrained(family).eval()
+    model = _untrained(family).eval().to(device, dtype)
     # Make the end likely enough that searches finish at different steps.
-    bias = torch.zeros(len(PIECES)).index_fill(0, torch.tensor(1), 1.0)
+    bias = torch.zeros(len(PIECES)).index_fill(0, torch.tensor(1), 1.0).to(device, dtype)
     model.get_output_embeddings().register_forward_hook(lambda _, __, logits: logits + bias)
     model.generation_config.forced_eos_token_id = None
     return model, tokenizer(left=not model.config.is_encoder_decoder)
