@@ -5,14 +5,16 @@ from functools import partial
 
 import forestmbr as fm
 from benchmarks.timing import report
+from benchmarks.translation_ideas import Setting
 from benchmarks.translation_runs import histories, later_stage, lines, results, run
 from benchmarks.translation_scores import HEADER, scored, with_length_penalty
-from benchmarks.translation_tuning import recombined
 from forestmbr.nmt.settings import PAPER_METRIC
 from forestmbr.nmt.translation import lattice_consensus
 
-STRIDES = {5: 1, 20: 6, 100: 72}  # wider beams translate every n-th sentence
-TUNED_PENALTY = 1.5
+STRIDES = {5: 1, 20: 1, 100: 12}  # the widest beam translates every n-th sentence
+# The development set's best.
+TUNED_PENALTY, TUNED_SETTING = 1.5, Setting(context=3, reward="neutral", k=30)
+TUNED_BEAM = f"beam, length penalty {TUNED_PENALTY} (tuned)"
 VARIANTS = {
     "later-finished": later_stage,
     "later-lattice": partial(later_stage, evidence="lattice"),
@@ -20,6 +22,9 @@ VARIANTS = {
 
 
 def systems(beam, numbers):
+    penalised = f"penalty-{TUNED_PENALTY}"
+    run("test", beam, numbers, VARIANTS)
+    run("test", beam, numbers, {}, name=penalised, length_penalty=TUNED_PENALTY)
     stored = histories(f"test.{beam}.beam")
 
     def each(decide):
@@ -27,18 +32,13 @@ def systems(beam, numbers):
 
     return {
         "beam search": results(f"test.{beam}.beam"),
-        f"beam, length penalty {TUNED_PENALTY} (tuned)": each(
-            partial(with_length_penalty, penalty=TUNED_PENALTY)
-        ),
-        "beam, length penalty 0": each(partial(with_length_penalty, penalty=0)),
+        TUNED_BEAM: results(f"test.{beam}.{penalised}"),
+        "beam, reranked without a penalty": each(partial(with_length_penalty, penalty=0)),
         "MBR reranking": each(
             lambda h: fm.mbr(h.candidates(), metric=PAPER_METRIC, weighting="average").text
         ),
         "lattice consensus": each(lambda history: lattice_consensus(history).text),
-        "lattice consensus, context 3": each(partial(recombined, context=3)),
-        "lattice consensus, k 30, word reward 0.4": each(
-            lambda history: lattice_consensus(history, k=30, word_reward=0.4).text
-        ),
+        "lattice consensus, tuned": each(TUNED_SETTING.choose),
         "later stage": results(f"test.{beam}.later-finished"),
         "later stage, lattice evidence": results(f"test.{beam}.later-lattice"),
     }
@@ -47,18 +47,15 @@ def systems(beam, numbers):
 def main(beams):
     for beam in beams:
         numbers = range(0, len(lines("test", "en")), STRIDES[beam])
-        run("test", beam, numbers, VARIANTS)
         found = systems(beam, numbers)
         if beam != 5:
+            run("test", 5, numbers, {})
             found["beam search, B = 5"] = results("test.5.beam")
         title = f"B = {beam}, {len(numbers)} sentences"
         report(title, ["Rule", *HEADER], scored("test", numbers, found))
-        if beam == 5:
-            for baseline in list(found)[1:3]:
-                rivals = {
-                    name: found[name] for name in (baseline, "lattice consensus", "later stage")
-                }
-                report(f"{title}: {baseline}", ["Rule", *HEADER], scored("test", numbers, rivals))
+        for baseline in list(found)[1:3]:
+            rivals = {name: found[name] for name in (baseline, "lattice consensus", "later stage")}
+            report(f"{title}: {baseline}", ["Rule", *HEADER], scored("test", numbers, rivals))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
-"""Two ways to spend model time on a lattice, which the tuning benchmark compares with the rules."""
+"""Other uses of a history, which the tuning benchmark compares with the rules."""
 
 import itertools
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,6 +15,38 @@ from forestmbr.nmt.extra_steps import steps_for
 from forestmbr.nmt.stepping import GrowingHistory
 
 RESCORED = 10
+
+
+class Setting(NamedTuple):
+    """Of lattice consensus. The reward "neutral" refunds the best hypothesis's average cost."""
+
+    context: int = CONTEXT
+    scale: float = 1
+    reward: float | str = 0
+    metric: str = "chrf"
+    k: int = 0
+
+    def __str__(self):
+        changed = (f"{n} {v}" for n, v in self._asdict().items() if v != self._field_defaults[n])
+        return ", ".join(changed) or "the default"
+
+    def choose(self, history):
+        best = history.best_finished()[0]
+        refund = -self.scale * history.scores[best] / history.lengths[best]
+        evidence = fm.nmt.lattice(history, context=self.context).scaled(self.scale)
+        evidence = evidence.with_word_reward(refund if self.reward == "neutral" else self.reward)
+        paths = [path.text for path in itertools.islice(fm.kbest(evidence, unique=True), self.k)]
+        texts = [*history.candidates().texts, *paths]
+        return fm.consensus(evidence, hypotheses=texts, metric=self.metric).text
+
+
+def locally_normalised(history):
+    """The lattice as a sampler would see it: the arcs out of each state add up to 1."""
+    forest = fm.nmt.lattice(history)
+    arcs, states = np.diff(forest.graph.tail_offsets) > 0, forest.graph.tails
+    scores = forest.scores.copy()
+    scores[arcs] -= np.log(np.bincount(states, np.exp(scores[arcs]))[states])
+    return replace(forest, scores=scores)
 
 
 def extend_dead_ends(model, histories):

@@ -16,17 +16,18 @@ MODEL, PREFIX = "google-t5/t5-small", "translate English to German: "
 MAX_NEW_TOKENS = 256
 RUNS = Path(__file__).parent / "runs"
 ROWS = 80  # sentences in a batch, times the beam
+SAMPLING_ROWS = 20  # about how many distinct prefixes one sentence's samples have at a step
 
 
-def stock_model_and_tokenizer():
+def stock_model(name=MODEL):
     torch.set_num_threads(1)
-    return AutoModelForSeq2SeqLM.from_pretrained(MODEL), AutoTokenizer.from_pretrained(MODEL)
+    return AutoModelForSeq2SeqLM.from_pretrained(name), AutoTokenizer.from_pretrained(name)
 
 
 @functools.cache
 def model_and_tokenizer():
     """For runs that are not timed: oneDNN's float32 products are faster, and equal to rounding."""
-    model, tokenizer = stock_model_and_tokenizer()
+    model, tokenizer = stock_model()
     for layer in model.modules():
         if isinstance(layer, torch.nn.Linear) and torch.backends.mkldnn.is_available():
             weight = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), ROWS)
@@ -82,8 +83,8 @@ def store(name, numbers, kept, extended=()):
 class Remembering(fm.nmt.TransformersModel):
     """Variants mostly extend the same prefixes, so each is sent to the model once."""
 
-    def __init__(self, sources, beam):
-        options = {"num_beams": beam, "max_new_tokens": MAX_NEW_TOKENS}
+    def __init__(self, sources, beam, **options):
+        options |= {"num_beams": beam, "max_new_tokens": MAX_NEW_TOKENS}
         super().__init__(*model_and_tokenizer(), encoded(sources), **options)
         self.sources, self._known = sources, {}
 
@@ -99,13 +100,26 @@ def later_stage(model, searched, **settings):
     return [outcome.decision.text for outcome in outcomes], [o.history for o in outcomes]
 
 
-def run(split, beam, numbers, variants, name="beam", discarded=None):
+def run(split, beam, numbers, variants, name="beam", discarded=None, **options):
     """Search, and apply each ``variant(model, histories) -> results, histories`` to the search."""
     stem = f"{split}.{beam}."
     done = set.intersection(*(set(results(stem + part)) for part in (name, *variants)))
     for batch in batches(split, set(numbers) - done, beam):
-        model = Remembering([lines(split, "en")[number] for number in batch], beam)
+        model = Remembering([lines(split, "en")[number] for number in batch], beam, **options)
         searched = model.search(discarded=discarded, resumable=bool(variants))
         store(stem + name, batch, [h.candidates().texts[0] for h in searched], searched)
         for label, variant in variants.items():
             store(stem + label, batch, *variant(model, searched))
+
+
+def samples(split, numbers):
+    """The rule sampling's evidence for each sentence, under its default settings."""
+    name = f"{split}.samples"
+    for batch in batches(split, set(numbers) - set(results(name)), SAMPLING_ROWS):
+        sources = [lines(split, "en")[number] for number in batch]
+        found = fm.nmt.translate(*model_and_tokenizer(), sources, prefix=PREFIX, rule="sampling")
+        store(name, batch, [(t.samples.texts, t.samples.counts.tolist()) for t in found])
+    return {
+        number: fm.Candidates(texts, counts=counts, kind="samples")
+        for number, (texts, counts) in results(name).items()
+    }

@@ -28,6 +28,10 @@ def _scores(totals):
     return BLEU._compute_score_from_stats(bleu).score, CHRF._compute_score_from_stats(chrf).score
 
 
+def bleu_of(split, numbers, texts):
+    return _scores(_table(split, texts, numbers).sum(0))[0]
+
+
 def scored(split, numbers, systems):
     """A row for each system, whose texts are indexed by line number, with 95% intervals."""
     size = len(numbers)

@@ -1,20 +1,30 @@
 """Chooses the translation rules' settings on the development set, at beam 5."""
 
-from functools import partial
+import itertools
+from functools import cache, partial
 
 import numpy as np
 
 import forestmbr as fm
 from benchmarks.timing import report
-from benchmarks.translation_ideas import extend_dead_ends, rescore
-from benchmarks.translation_runs import batches, histories, later_stage, lines, results, run
-from benchmarks.translation_scores import HEADER, scored, with_length_penalty
+from benchmarks.translation_ideas import Setting, extend_dead_ends, locally_normalised, rescore
+from benchmarks.translation_runs import (
+    batches,
+    histories,
+    later_stage,
+    lines,
+    results,
+    run,
+    samples,
+)
+from benchmarks.translation_scores import HEADER, bleu_of, scored, with_length_penalty
 from forestmbr.nmt.settings import PAPER_METRIC
 from forestmbr.nmt.translation import lattice_consensus
 
 WEIGHTS = [(0, 0), (0.3, 0.001), (1, 0.001), (1, 0.01)]
 MORE_WEIGHTS = [(1, 0), (4, 0.003)]
 SHORT = 21  # batches of the shortest sentences, for the costlier trials
+GRID = (1, 2, 3), (0.5, 1), (0, 0.4, "neutral"), ("chrf", "chrf:word_order=2", "bleu"), (0, 30)
 
 
 def variants(weights):
@@ -27,8 +37,13 @@ def later_rows(weights):
     }
 
 
+@cache
+def stored_run(name):
+    return histories(f"dev.5.{name}")
+
+
 def each(run_name, numbers, decide, **options):
-    stored = histories(f"dev.5.{run_name}")
+    stored = stored_run(run_name)
     return {number: decide(stored[number], **options) for number in numbers}
 
 
@@ -36,9 +51,20 @@ def consensus(history, **options):
     return lattice_consensus(history, **options).text
 
 
-def recombined(history, **options):
-    evidence = fm.nmt.lattice(history, **options)
+def against(evidence, history):
     return fm.consensus(evidence, hypotheses=history.candidates(), metric="chrf").text
+
+
+def recombined(history, **options):
+    return against(fm.nmt.lattice(history, **options), history)
+
+
+def best_of_grid(numbers):
+    grid = itertools.starmap(Setting, itertools.product(*GRID))
+    found = {setting: each("beam", numbers, setting.choose) for setting in grid}
+    best = sorted(found, key=lambda setting: -bleu_of("dev", numbers, found[setting]))
+    print(f"the default is number {best.index(Setting()) + 1} of {len(best)} by BLEU")
+    return {"the default": found[Setting()]} | {str(s): found[s] for s in best[:5]}
 
 
 def all_sentences(numbers):
@@ -62,11 +88,15 @@ def all_sentences(numbers):
     for options in ({"recombine": False}, {"context": 1}, {"context": 3}, {"window": 0}):
         systems[f"consensus, {described(options)}"] = beam(recombined, **options)
     systems["consensus, 20 discarded a step"] = each("discarded-20", numbers, consensus)
+    systems["consensus, arcs normalised"] = beam(lambda h: against(locally_normalised(h), h))
+    drawn = samples("dev", numbers)
+    systems["consensus, samples as evidence"] = beam(lambda h: against(drawn[int(h.id)], h))
+    systems["sampling MBR"] = {n: fm.mbr(drawn[n], metric="chrf").text for n in numbers}
     return systems | later_rows(WEIGHTS)
 
 
 def short_sentences(numbers):
-    searched, rescored = histories("dev.5.beam"), results("dev.5.rescored")
+    searched, rescored = stored_run("beam"), results("dev.5.rescored")
     lists = {}
     for number in numbers:
         own = searched[number].candidates()
@@ -99,7 +129,8 @@ def main():
     run("dev", 5, short, variants(WEIGHTS + MORE_WEIGHTS) | costly)
     run("dev", 5, numbers, variants(WEIGHTS))
     run("dev", 5, numbers, {}, name="discarded-20", discarded=20)
-    for chosen, systems in ((numbers, all_sentences), (short, short_sentences)):
+    tables = (numbers, all_sentences), (short, short_sentences), (numbers, best_of_grid)
+    for chosen, systems in tables:
         rows = scored("dev", chosen, systems(chosen))
         report(f"Development set, {len(chosen)} sentences", ["Setting", *HEADER], rows)
 
