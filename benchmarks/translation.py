@@ -13,7 +13,8 @@ from forestmbr.nmt.translation import lattice_consensus
 
 STRIDES = {5: 1, 20: 1, 100: 12}  # the widest beam translates every n-th sentence
 # The development set's best.
-TUNED_PENALTY, TUNED_SETTING = 1.5, Setting(context=3, reward="neutral", k=30)
+TUNED_PENALTY = 1.5
+TUNED_SETTING = Setting(context=3, reward="neutral", metric="chrf:word_order=2", k=30)
 TUNED_BEAM = f"beam, length penalty {TUNED_PENALTY} (tuned)"
 VARIANTS = {
     "later-finished": later_stage,
