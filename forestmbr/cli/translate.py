@@ -39,6 +39,12 @@ def _option(flag: str, kind: Any, text: str, default: object) -> Callable[[_Comm
 @_option("--beam", _POSITIVE, "The beam's size, B.", settings.BEAM)
 @_option("--metric", METRIC, "As for decode.", "chrf; for mbr and later-stage, add-one BLEU")
 @click.option("--device", default="cpu", help="The torch device for the model and the risks.")
+@click.option(
+    "--dtype",
+    type=click.Choice(settings.DTYPES),
+    default=settings.DTYPES[0],
+    help="The model's precision. In half precision, a batch can sway its sentences' outputs.",
+)
 @_option("--batch-size", _POSITIVE, "Sentences in a batch.", f"{settings.BATCH_ROWS} / B")
 @_option("--max-new-tokens", _POSITIVE, "The longest output.", settings.MAX_NEW_TOKENS)
 @_option("-k", _NATURAL, "Consensus: choose among the lattice's N best paths too.", 0)
@@ -66,6 +72,7 @@ def translate(
     file: str,
     model: str,
     device: str,
+    dtype: str,
     save_lattices: str | None,
     save_histories: str | None,
     nbest: int | None,
@@ -91,8 +98,8 @@ def translate(
 
         options["policy"] = GaussianPolicy.load(options["policy"])
     loading, known = (
-        partial(load, model, device),
-        {"model": model, "device": device, "policy": own.policy},
+        partial(load, model, device, dtype),
+        {"model": model, "device": device, "dtype": dtype, "policy": own.policy},
     )
     saved = {"lattices": save_lattices, "histories": save_histories}
     run = Translating(loading, file, known, options, saved, skip_bad)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import os
 import shutil
@@ -14,12 +15,13 @@ from forestmbr.core.errors import InputError
 from forestmbr.core.files import replacing
 from forestmbr.corpus.outcomes import Choice, Outcome, given_up, result_of
 from forestmbr.corpus.printing import Form
+from forestmbr.corpus.resuming import Sink
 from forestmbr.corpus.running import Run
 from forestmbr.formats import native_binary
 from forestmbr.formats.history import history_line
 from forestmbr.formats.options import Options, PathLike
 from forestmbr.formats.pieces import count_lines, decoded_line, undecoded_lines
-from forestmbr.formats.source import Source, file_name
+from forestmbr.formats.source import Source, file_name, is_regular
 from forestmbr.formats.writing import format_for, write
 
 if TYPE_CHECKING:
@@ -44,7 +46,8 @@ def translate_file(
         skip_bad: Give a line that is too long, or is not UTF-8, an empty decision and a warning.
         options: Those of `forestmbr.nmt.translate`.
     """
-    settings = {"model": model.name_or_path, "device": model.device.type}
+    dtype = str(model.dtype).removeprefix("torch.")
+    settings = {"model": model.name_or_path, "device": model.device.type, "dtype": dtype}
     saved = {"lattices": save_lattices, "histories": save_histories}
     return Translating(lambda: (model, tokenizer), path, settings, options, saved, skip_bad)
 
@@ -67,13 +70,23 @@ class Translating(Run):
         if "histories" in self._saved and options.get("rule") == "sampling":
             raise InputError("sampling has no beam history; use --save-lattices")
         if "lattices" in self._saved:
-            format_for(self._saved["lattices"], None)
+            _check_lattice_format(self._saved["lattices"])
         for name in self._saved.values():
             if not Path(name).resolve().parent.is_dir():
                 raise FileNotFoundError(f"{name}: its folder does not exist")
         self._length = count_lines(self._path)
         known = {"command": "translate", "saving": list(self._saved), **options, **settings}
         super().__init__(known, {"the input": [self._path]}, skip_bad=skip_bad)
+
+    def _open(
+        self, output: str, form: Form, resume: bool
+    ) -> contextlib.AbstractContextManager[Sink]:
+        roles = {Path(self._path).resolve(): "input"} if is_regular(self._path) else {}
+        for role, name in {"output": output, **self._saved}.items():
+            path = Path(name).resolve()
+            if roles.setdefault(path, role) != role and not path.is_char_device():
+                raise InputError(f"{name} is both the {roles[path]} and the {role}")
+        return super()._open(output, form, resume)
 
     def _total(self) -> int | None:
         return self._length
@@ -134,6 +147,17 @@ class Translating(Run):
             else:
                 source = Source(stream, path)
                 write(native_binary.read(source, Options()) if source.head else (), path)
+
+
+def _check_lattice_format(path: str) -> None:
+    """The other formats hold one sentence or a list, which would show only after translating."""
+    with contextlib.suppress(InputError):
+        if format_for(path, None).name.startswith("native"):
+            return
+    raise InputError(
+        f"{path}: lattices go to a folder/, or a file that ends in .forest or .fmbr; "
+        "forestmbr convert turns those into other formats"
+    )
 
 
 def _stored(translation: Translation, kind: str) -> bytes:

@@ -1,6 +1,5 @@
 """Reading in two steps: one process cuts files into sentences, and any process parses them."""
 
-import contextlib
 import io
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,6 +19,7 @@ from forestmbr.formats.options import Options, PathLike
 from forestmbr.formats.reading import check_logprobs, finished, options_for, recognise
 from forestmbr.formats.source import (
     MAX_WHOLE_BYTES,
+    NOT_UTF8,
     Source,
     file_id,
     file_name,
@@ -135,10 +135,10 @@ def undecoded_lines(path: PathLike) -> Iterator[bytes]:
 
 
 def decoded_line(line: bytes, path: PathLike, position: int) -> str:
-    with contextlib.suppress(UnicodeDecodeError):
+    try:
         return line.decode().removesuffix("\r")
-    source = Source(io.BytesIO(line), os.fspath(path), first_line=position + 1)
-    return next(source.blocks())[1]  # which raises the usual error
+    except UnicodeDecodeError:
+        raise InputError(f"{file_name(os.fspath(path))}, line {position + 1}: {NOT_UTF8}") from None
 
 
 def count_lines(path: PathLike) -> int | None:

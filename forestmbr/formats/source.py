@@ -24,6 +24,8 @@ MAX_WHOLE_BYTES = 2**31 - 1
 BLANKS = " \t\r"
 """What may pad a line. A no-break space and U+2028 are parts of words."""
 
+NOT_UTF8 = "this is not UTF-8 text; save the file as UTF-8"
+
 _HEAD_BYTES = 2**16
 _CHUNK_BYTES = 2**20
 _SUFFIXES = re.compile(r"(?<=.)(\.[A-Za-z]\w*)+$")
@@ -118,7 +120,7 @@ class Source:
             text = block.decode()
         except UnicodeDecodeError as error:
             line = first + block.count(b"\n", 0, error.start)
-            raise self.error(line, "this is not UTF-8 text; save the file as UTF-8") from None
+            raise self.error(line, NOT_UTF8) from None
         return text.replace("\r\n", "\n").removesuffix("\r") if b"\r" in block else text
 
     def _read(self, size: int) -> bytes:

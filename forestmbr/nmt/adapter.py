@@ -45,12 +45,10 @@ class TransformersModel:
         self._model, self._options = model, {"do_sample": False, **options}
         self._greedy = setting_finder(model, options)("num_beams", 1) == 1
         self.spelling = tokenizer if isinstance(tokenizer, Spelling) else Spelling(tokenizer)
+        self._own_criteria = options.get("stopping_criteria") or []
         if line_ends := list(self.spelling.line_ends):
-            ends = torch.tensor(line_ends, device=model.device)
-            self._options["stopping_criteria"] = [
-                *(options.get("stopping_criteria") or []),
-                lambda ids, *_, **__: torch.isin(ids[:, -1], ends),
-            ]
+            at_line_end = partial(_ends_with, torch.tensor(line_ends, device=model.device))
+            self._options["stopping_criteria"] = [*self._own_criteria, at_line_end]
         self._ids = inputs["input_ids"].to(model.device)
         self._mask = inputs.get("attention_mask", torch.ones_like(self._ids)).to(model.device)
         self._encoded: torch.Tensor | None = None
@@ -124,7 +122,12 @@ class TransformersModel:
         return [found[request] for request in prefixes]
 
     def _check(self, prefixes: Sequence[Request]) -> None:
-        """On a GPU, a token that has no embedding would spoil the device for the whole process."""
+        if self._own_criteria:
+            raise InputError(
+                "stopping_criteria apply only to the search, not to the later stage or sampling; "
+                "list the tokens that end an output as eos_token_id"
+            )
+        # On a GPU, a token that has no embedding would spoil the device for the whole process.
         size = self._model.get_output_embeddings().out_features
         for sentence, prefix in prefixes:
             if not 0 <= sentence < len(self._ids):
@@ -258,6 +261,10 @@ def _allowed_for(allowed: Any, sentence: int, _: int, input_ids: torch.Tensor) -
 
 def _depth(request: Request) -> int:
     return len(request[1])
+
+
+def _ends_with(tokens: torch.Tensor, input_ids: torch.Tensor, *_: Any, **__: Any) -> torch.Tensor:
+    return torch.isin(input_ids[:, -1], tokens)
 
 
 def _stop(input_ids: torch.Tensor, scores: Any, **_: Any) -> torch.Tensor:

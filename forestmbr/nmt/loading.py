@@ -3,9 +3,10 @@
 from typing import Any
 
 from forestmbr.core.errors import InputError, require
+from forestmbr.nmt.settings import DTYPES
 
 
-def load(name: str, device: str) -> tuple[Any, Any]:
+def load(name: str, device: str, dtype: str = DTYPES[0]) -> tuple[Any, Any]:
     """From a folder or the Hugging Face Hub. Code that comes with a model is never run."""
     torch = require("torch", extra="transformers")
     transformers = require("transformers", extra="transformers")
@@ -17,7 +18,9 @@ def load(name: str, device: str) -> tuple[Any, Any]:
     try:
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
         kind = "AutoModelForSeq2SeqLM" if config.is_encoder_decoder else "AutoModelForCausalLM"
-        model = getattr(transformers, kind).from_pretrained(name, trust_remote_code=False)
+        model = getattr(transformers, kind).from_pretrained(
+            name, dtype=getattr(torch, dtype), trust_remote_code=False
+        )
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     except Exception as error:  # each library that reads a damaged file raises its own kind
         raise InputError(f"{name}: cannot load a text model: {_first_line(error)}") from None

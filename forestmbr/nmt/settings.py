@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from forestmbr.nmt.stepping import WeightPolicy
 
 Evidence: TypeAlias = Literal["finished", "lattice"]
+DTYPES = "float32", "bfloat16", "float16"
 EVIDENCE = ("finished", "lattice")
 
 # Chosen on the development set of docs/neural-results.md.

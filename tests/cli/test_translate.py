@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import pytest
+import torch
 
 import forestmbr as fm
 from tests.nmt import tiny
@@ -54,7 +55,9 @@ def test_samples_are_saved_as_lattices(cli, folder, tmp_path):
         ((), "standard input, line 2: the input has 70 tokens"),
         (("--device", "abacus"), "the device 'abacus' cannot be used"),
         (("--model", "/no/such/folder"), "cannot load a text model"),
-        (("--save-lattices", "out.unknown"), "end the name with"),
+        (("--save-lattices", "out.unknown"), ".forest or .fmbr"),
+        (("--save-lattices", "out.att"), ".forest or .fmbr"),
+        (("--save-lattices", "out.nbest.gz"), ".forest or .fmbr"),
         (("--save-histories", "no/such/h.jsonl"), "its folder does not exist"),
         (("--samples", 3), "belongs to sampling"),
     ],
@@ -79,3 +82,44 @@ def test_an_incomplete_model_folder_gets_one_line(cli, tmp_path, family):
     (tmp_path / "model.safetensors").unlink()
     (tmp_path / "model.safetensors").write_bytes(b"cut short")
     assert "cannot load a text model" in complaint()
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ("-o", "in.forest"),
+        ("--save-histories", "./in.forest"),
+        ("--save-lattices", "in.forest"),
+        ("--save-lattices", "x.forest", "-o", "x.forest"),
+        ("--save-lattices", "x.forest", "--save-histories", "x.forest"),
+        ("--save-lattices", "-"),
+    ],
+)
+def test_no_file_is_written_over_another_of_the_run(cli, folder, tmp_path, monkeypatch, flags):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "in.forest").write_text("a b\n")
+    result = cli("translate", "in.forest", "--model", folder, "--max-new-tokens", 3, *flags)
+    assert result.exit_code == 2
+    assert "is both" in result.stderr
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"in.forest": "a b\n"}
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_utf16_is_named_as_not_utf8(cli, folder, ending):
+    result = cli("translate", "-", "--model", folder, stdin=f"a{ending}b{ending}".encode("utf-16"))
+    assert "line 1: this is not UTF-8 text" in result.stderr
+
+
+def test_a_half_precision_checkpoint_runs_in_float32_unless_asked(cli, tmp_path):
+    model, tokenizer = tiny.load("llama", dtype=torch.bfloat16)
+    for part in model, tokenizer:
+        part.save_pretrained(tmp_path)
+
+    def gains(*flags):
+        flags += "--model", tmp_path, "--max-new-tokens", 6, "--rule", "beam", "--nbest", 3
+        lines = cli("translate", "-", *flags, stdin="\n".join(tiny.SOURCES)).stdout.splitlines()
+        return [float(line.rpartition("|||")[2]) for line in lines]
+
+    assert len(gains()) == 9
+    assert gains() == gains("--dtype", "float32") != gains("--dtype", "bfloat16")
+    assert gains() == pytest.approx(gains("--batch-size", 1), abs=1e-4)

@@ -88,6 +88,25 @@ def test_every_path_of_the_tree_scores_as_under_teacher_forcing(family, beam):
             assert path.text == tokenizer.decode(tokens, skip_special_tokens=True).strip()
 
 
+@pytest.mark.parametrize("family", ["marian", "llama"])
+def test_paths_are_scored_under_processors_that_read_the_prefix(family):
+    model, tokenizer = tiny.load(family)
+    options = {"repetition_penalty": 1.4, "no_repeat_ngram_size": 2}
+    processors = hf.LogitsProcessorList(
+        [hf.RepetitionPenaltyLogitsProcessor(1.4), hf.NoRepeatNGramLogitsProcessor(2)]
+    )
+    source = tokenizer.encode(tiny.SOURCES[2])
+    (history,) = recorded(family, tiny.SOURCES[2:], **options)[1]
+    start, penalised = [0] if model.config.is_encoder_decoder else source, 0
+    for hypothesis, score in enumerate(history.log_probs):
+        *prefix, token = history.prefix(hypothesis)
+        plain = tiny.forced_log_probs(model, source, prefix)[-1:]
+        expected = processors(torch.tensor([[*start, *prefix]]), plain.clone())[0, token].item()
+        assert score == pytest.approx(expected, abs=1e-4)
+        penalised += expected != plain[0, token].item()
+    assert penalised
+
+
 @pytest.mark.parametrize("discarded", [None, 0, 11])
 def test_each_step_keeps_the_best_discarded_hypotheses(discarded):
     model, tokenizer = tiny.load("marian")

@@ -1,4 +1,6 @@
 import functools
+import tempfile
+from pathlib import Path
 
 import pytest
 import transformers as hf
@@ -20,6 +22,12 @@ def tokenizer_for(scheme):
     if scheme in ("sentencepiece", "tidy"):
         return tiny.tokenizer(clean_up_tokenization_spaces=scheme == "tidy")
     letters = "abcdefghijklmnopqrstuvwxyz"
+    if scheme == "bpe":
+        with tempfile.TemporaryDirectory() as folder:
+            pieces = [".", ",", *(piece for letter in letters for piece in (letter, f"{letter}@@"))]
+            Path(folder, "vocab").write_text("".join(f"{piece} 1\n" for piece in pieces))
+            Path(folder, "merges").touch()
+            return hf.PhobertTokenizer(f"{folder}/vocab", f"{folder}/merges")
     if scheme == "byte-bpe":
         backend = Tokenizer(models.BPE(numbered(["<s>", *"ĠĊÃ©ä¸Ń.", *letters, "Ġa"]), []))
         backend.pre_tokenizer, backend.decoder = pre_tokenizers.ByteLevel(), decoders.ByteLevel()
@@ -34,7 +42,7 @@ def tokenizer_for(scheme):
     )
 
 
-@pytest.mark.parametrize("scheme", ["sentencepiece", "tidy", "byte-bpe", "wordpiece"])
+@pytest.mark.parametrize("scheme", ["sentencepiece", "tidy", "bpe", "byte-bpe", "wordpiece"])
 @given(data=st.data())
 def test_a_lattice_spells_what_the_tokeniser_decodes(scheme, data):
     tokenizer = tokenizer_for(scheme)
@@ -52,7 +60,7 @@ def test_a_lattice_spells_what_the_tokeniser_decodes(scheme, data):
         units=spelling.units,
         tidy_spaces=spelling.tidy_spaces,
     )
-    expected = tokenizer.decode(tokens, skip_special_tokens=True).strip(" ")
+    expected = tokenizer.decode(tokens, skip_special_tokens=True).strip(" ").removesuffix("@@")
     assert history.candidates().texts == (expected,)
     assert next(fm.kbest(fm.nmt.lattice(history))).text == expected
 

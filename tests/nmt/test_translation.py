@@ -139,3 +139,51 @@ def test_a_metric_is_given_each_source(rule):
 
     fm.nmt.translate(*tiny.load("t5"), tiny.SOURCES, rule=rule, metric=metric, max_new_tokens=5)
     assert seen == set(tiny.SOURCES)
+
+
+def outputs_of(family, tokenizer, rule, **options):
+    """Every whole hypothesis of each source, as tokens and as text."""
+    model = tiny.load(family)[0]
+    options |= {"steps": 6} if rule == "later-stage" else {}
+    found = fm.nmt.translate(model, tokenizer, tiny.SOURCES, rule=rule, max_new_tokens=9, **options)
+    return [
+        (t.history.prefix(h), t.history.text(h))
+        for t in found
+        for h in np.flatnonzero(t.history.is_whole).tolist()
+    ]
+
+
+@pytest.mark.parametrize("rule", ["consensus", "later-stage"])
+@pytest.mark.parametrize("beam", [1, 4])
+@pytest.mark.parametrize("eos", [1, [1, 5]])
+def test_a_decoder_only_output_ends_at_a_line_break(rule, beam, eos):
+    pieces = [".\n" if piece == "'" else piece for piece in tiny.PIECES]
+    tokenizer, line_break = tiny.tokenizer(left=True, pieces=pieces), pieces.index(".\n")
+    options = {"beam": beam, "eos_token_id": eos, "sequence_bias": [[[line_break], 2.0]]}
+    outputs = outputs_of("llama", tokenizer, rule, **options)
+    assert any(tokens[-1] == line_break and len(tokens) < 9 for tokens, _ in outputs)
+    for tokens, text in outputs:
+        assert line_break not in tokens[:-1]
+        assert text == tokenizer.decode(tokens, skip_special_tokens=True).strip()
+
+
+@pytest.mark.parametrize("family", ["t5", "marian"])
+def test_the_later_stage_keeps_a_forced_first_token_and_several_ends(family):
+    ends, options = {1, 5, 6}, {"forced_bos_token_id": 3, "eos_token_id": [1, 5, 6]}
+    options["sequence_bias"] = [[[5], 1.5], [[6], 1.5]]
+    searched, extended = (
+        {tokens for tokens, _ in outputs_of(family, tiny.tokenizer(), rule, **options)}
+        for rule in ("beam", "later-stage")
+    )
+    assert {tokens[-1] for tokens in extended - searched if len(tokens) < 9} - {1}
+    for tokens in extended:
+        assert tokens[0] == 3
+        assert ends.isdisjoint(tokens[:-1])
+        assert tokens[-1] in ends or len(tokens) == 9
+
+
+@pytest.mark.parametrize("rule", ["later-stage", "sampling"])
+def test_stopping_criteria_are_refused_where_they_would_be_ignored(rule):
+    options = {"rule": rule, "stopping_criteria": [lambda ids, _: ids[:, -1] == 7]}
+    with pytest.raises(fm.InputError, match="eos_token_id"):
+        fm.nmt.translate(*tiny.load("marian"), ["a"], max_new_tokens=6, **options)

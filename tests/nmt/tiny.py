@@ -13,8 +13,8 @@ FAMILIES = ["t5", "marian", "bart", "nllb", "gpt2", "llama", "mistral"]
 SOURCES = ["the end.", "a", "a b 12, the bats at a tab"]
 
 
-def tokenizer(*, left=False, **options):
-    backend = Tokenizer(models.Unigram([(piece, -1.0) for piece in PIECES], unk_id=2))
+def tokenizer(*, left=False, pieces=PIECES, **options):
+    backend = Tokenizer(models.Unigram([(piece, -1.0) for piece in pieces], unk_id=2))
     backend.pre_tokenizer, backend.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
     made = hf.PreTrainedTokenizerFast(
         tokenizer_object=backend,
