@@ -11,7 +11,7 @@ from benchmarks.translation_scores import HEADER, scored, with_length_penalty
 from forestmbr.nmt.settings import PAPER_METRIC
 from forestmbr.nmt.translation import lattice_consensus
 
-STRIDES = {5: 1, 20: 1, 100: 12}  # the widest beam translates every n-th sentence
+STRIDES = {5: 1, 20: 1, 100: 6}  # the widest beam translates every n-th sentence
 # The development set's best.
 TUNED_PENALTY = 1.5
 TUNED_SETTING = Setting(context=3, reward="neutral", metric="chrf:word_order=2", k=30)
@@ -45,6 +45,11 @@ def systems(beam, numbers):
     }
 
 
+def copies(texts, numbers):
+    """Outputs that repeat the source, which a wide beam finds and the model scores highly."""
+    return sum(texts[number] == lines("test", "en")[number] for number in numbers)
+
+
 def main(beams):
     for beam in beams:
         numbers = range(0, len(lines("test", "en")), STRIDES[beam])
@@ -53,7 +58,8 @@ def main(beams):
             run("test", 5, numbers, {})
             found["beam search, B = 5"] = results("test.5.beam")
         title = f"B = {beam}, {len(numbers)} sentences"
-        report(title, ["Rule", *HEADER], scored("test", numbers, found))
+        rows = zip(scored("test", numbers, found), found.values(), strict=True)
+        report(title, ["Rule", *HEADER, "Copies"], [[*r, copies(t, numbers)] for r, t in rows])
         for baseline in list(found)[1:3]:
             rivals = {name: found[name] for name in (baseline, "lattice consensus", "later stage")}
             report(f"{title}: {baseline}", ["Rule", *HEADER], scored("test", numbers, rivals))
