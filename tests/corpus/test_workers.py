@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -88,7 +89,10 @@ def test_head_ends_quietly():
 def test_an_ended_run_leaves_no_workers_and_resumes(ending, cli, tmp_path):
     Path("out.txt").write_text("old")
     Path("gate").touch()
-    with start(*GATED_RUN, "-j", 2, "-o", "out.txt", start_new_session=True) as run:
+    # A shell's background job ignores Ctrl-C, and the command would inherit that from the tests.
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    options = {"start_new_session": True, "preexec_fn": heed_ctrl_c}
+    with start(*GATED_RUN, "-j", 2, "-o", "out.txt", **options) as run:
         try:
             wait_until(lambda: pids(tmp_path, "held"))
             assert "another run is writing" in cli(*GATED_RUN, "-o", "out.txt").stderr
