@@ -44,7 +44,7 @@ def timed(model, tokenizer, beam, batches, rounds):
 
     order, seconds = ["generate", *RULES, "generate, again"], defaultdict(list)
     for rule in order:
-        translate(rule, [["Warm up."]])
+        translate(rule, [["The museum will stay closed until the spring."]])
     for rule in order * rounds:
         start = clock()
         translate(rule, batches)
