@@ -6,6 +6,7 @@ from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
 from forestmbr.cli.main import main
+from forestmbr.core.jit import _CompileNotice
 
 settings.register_profile(
     "seeded",
@@ -15,6 +16,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# The notice would go to whichever test compiles first. test_jit.py checks it in a fresh process.
+_CompileNotice.announced = True
 
 
 @pytest.fixture(scope="session")
