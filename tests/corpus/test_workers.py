@@ -77,7 +77,8 @@ def test_work_in_flight_is_bounded():
         assert 100_000 - items.__length_hint__() - number <= 2 * workers.BATCHES_PER_WORKER * 512
 
 
-def test_head_ends_quietly():
+def test_head_ends_quietly(cli):
+    cli("decode", "in.jsonl", "--jobs", 1)  # so that the command has no compiling to announce
     write_lists(Path("in.jsonl"), samples(20_000))
     with start("decode", "in.jsonl", "--jobs", 2) as run:
         assert all(run.stdout.readline() for _ in range(50))
