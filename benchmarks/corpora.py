@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from benchmarks.list_data import sample_sets
 from benchmarks.timing import peer_data, report
-from forestmbr.corpus.processes import available_cores
+from forestmbr.corpus.workers.processes import available_cores
 
 # The command, which also says what CPU time its workers spent.
 OURS = """

@@ -14,9 +14,9 @@ import forestmbr as fm
 from benchmarks.timing import cpu_seconds, peer_data, report
 from benchmarks.translation_runs import RUNS, histories, lines, results, run
 from benchmarks.translation_scores import HEADER, scored
-from forestmbr.nmt.settings import PAPER_METRIC
+from forestmbr.nmt.defaults import PAPER_METRIC
 from forestmbr.training import train_estimator
-from forestmbr.training.settings import ESTIMATOR
+from forestmbr.training.defaults import ESTIMATOR
 
 STRIDES = {5: 1, 20: 6, 100: 72}  # every n-th sentence, since pairs grow as B squared
 LONG_SENTENCES = 48  # the policy's training stored only short ones

@@ -20,10 +20,10 @@ from benchmarks.translation_runs import (
     store,
 )
 from benchmarks.translation_scores import HEADER, scored
-from forestmbr.nmt.settings import ALPHA, BETA
+from forestmbr.nmt.defaults import ALPHA, BETA
+from forestmbr.training.defaults import POLICY
 from forestmbr.training.loop import Schedule
 from forestmbr.training.policy_training import fit_policy
-from forestmbr.training.settings import POLICY
 
 BEAM, SENTENCES, MOST_WORDS = 5, 1024, 30
 START = {"alpha": ALPHA, "beta": BETA}

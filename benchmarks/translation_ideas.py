@@ -12,7 +12,7 @@ from benchmarks.translation_runs import encoded, model_and_tokenizer
 from forestmbr.core.history import START
 from forestmbr.core.recombination import CONTEXT, NO_JOINT, WINDOW, joints
 from forestmbr.nmt.extra_steps import steps_for
-from forestmbr.nmt.stepping import GrowingHistory
+from forestmbr.nmt.step_model import GrowingHistory
 
 RESCORED = 10
 

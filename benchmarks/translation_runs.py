@@ -9,7 +9,7 @@ import torch
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 import forestmbr as fm
-from forestmbr.formats.history import history_line
+from forestmbr.formats.lattices.history import history_line
 from forestmbr.nmt.extra_steps import steps_for
 
 MODEL, PREFIX = "google-t5/t5-small", "translate English to German: "

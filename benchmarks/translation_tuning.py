@@ -18,7 +18,7 @@ from benchmarks.translation_runs import (
     samples,
 )
 from benchmarks.translation_scores import HEADER, bleu_of, scored, with_length_penalty
-from forestmbr.nmt.settings import PAPER_METRIC
+from forestmbr.nmt.defaults import PAPER_METRIC
 from forestmbr.nmt.translation import lattice_consensus
 
 WEIGHTS = [(0, 0), (0.3, 0.001), (1, 0.001), (1, 0.01)]

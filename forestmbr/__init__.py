@@ -15,26 +15,26 @@ if TYPE_CHECKING:
     from forestmbr.core.errors import InputError, InputWarning
     from forestmbr.core.forest import Forest
     from forestmbr.core.networkx import from_networkx, to_networkx
-    from forestmbr.corpus.combining import combine
-    from forestmbr.corpus.decoding import decode
-    from forestmbr.corpus.translating import translate_file
-    from forestmbr.decoding.consensus import consensus
-    from forestmbr.decoding.linear import linear
-    from forestmbr.decoding.mbr import mbr
+    from forestmbr.corpus.combine import combine
+    from forestmbr.corpus.decode import decode
+    from forestmbr.corpus.translate import translate_file
     from forestmbr.decoding.oracle import oracle
-    from forestmbr.decoding.variational import variational
-    from forestmbr.decoding.viterbi import viterbi
-    from forestmbr.decoding.word_error import word_error
+    from forestmbr.decoding.rules.consensus import consensus
+    from forestmbr.decoding.rules.linear import linear
+    from forestmbr.decoding.rules.mbr import mbr
+    from forestmbr.decoding.rules.variational import variational
+    from forestmbr.decoding.rules.viterbi import viterbi
+    from forestmbr.decoding.rules.word_error import word_error
     from forestmbr.drawing.draw import draw
-    from forestmbr.formats.reading import read
+    from forestmbr.formats.read import read
     from forestmbr.formats.weights import read_weights
-    from forestmbr.formats.writing import write
+    from forestmbr.formats.write import write
     from forestmbr.inference.inside_outside import inside_outside
-    from forestmbr.inference.joining import join_subwords
     from forestmbr.inference.kbest import kbest
     from forestmbr.inference.pruning import prune
     from forestmbr.inference.rewriting import rewrite
     from forestmbr.inference.sampling import sample
+    from forestmbr.inference.subwords import join_subwords
     from forestmbr.inference.union import union
     from forestmbr.metrics.bleu import BLEU
     from forestmbr.metrics.chrf import CHRF

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from forestmbr.cli.deciding import Sectioned, deciding_options
+from forestmbr.cli.options.rules import Sectioned, deciding_options
 from forestmbr.cli.settings import Numbers
 from forestmbr.core.units import UNITS
 
@@ -37,7 +37,7 @@ def combine(
 
     Each FILE has one line for each sentence. The choice is the line that is most like the others.
     """
-    from forestmbr.corpus import combining
+    from forestmbr.corpus import combine as combining
 
     run = combining.combine(paths, **options)
     run.write(output, nbest=nbest, as_json=as_json, ids=ids, resume=resume, progress=True)

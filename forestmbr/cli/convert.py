@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import click
 
 import forestmbr as fm
+from forestmbr.cli.options.inputs import Inputs, reading_options
 from forestmbr.cli.output import output_option
-from forestmbr.cli.reading import Inputs, reading_options
-from forestmbr.formats.table import WRITABLE
+from forestmbr.formats.catalog import WRITABLE
 
 if TYPE_CHECKING:
     from forestmbr.core.candidates import Candidates

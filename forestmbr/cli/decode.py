@@ -4,11 +4,11 @@ from typing import Any
 
 import click
 
-from forestmbr.cli.deciding import Sectioned, deciding_options, k_option
-from forestmbr.cli.reading import Inputs, reading_options
+from forestmbr.cli.options.inputs import Inputs, reading_options
+from forestmbr.cli.options.rules import Sectioned, deciding_options, k_option
 from forestmbr.cli.references import evaluate_option, references_option
 from forestmbr.cli.settings import Numbers, rule_options, settings_option
-from forestmbr.decoding.rules import RULES, rule_defaults
+from forestmbr.decoding.catalog import RULES, rule_defaults
 
 
 @click.command(cls=Sectioned)
@@ -80,7 +80,7 @@ def decode(
     standard input. Parallel inputs align by position. They share the flags for reading, except
     that --format is for INPUT, and --logprobs and --kind for the evidence.
     """
-    from forestmbr.corpus import decoding
+    from forestmbr.corpus import decode as decoding
 
     context = click.get_current_context()
     if (context.default_map or {}).get("rule") not in (None, options["rule"]):

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import click
 
 import forestmbr as fm
-from forestmbr.cli.deciding import k_option
 from forestmbr.cli.metric_names import METRIC
+from forestmbr.cli.options.inputs import Inputs, reading_options
+from forestmbr.cli.options.rules import k_option
 from forestmbr.cli.output import output_option
-from forestmbr.cli.reading import Inputs, reading_options
 from forestmbr.core.errors import InputError, warn
-from forestmbr.decoding.rules import RULES, apply_rule
+from forestmbr.decoding.catalog import RULES, apply_rule
 from forestmbr.drawing.picture import FORMATS, encoded, format_for
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ def _sentence(inputs: Inputs, id: str | None) -> Forest | Candidates:
 
 
 def _history(inputs: Inputs, id: str) -> BeamHistory:
-    from forestmbr.formats.history import read_histories
+    from forestmbr.formats.lattices.history import read_histories
 
     try:
         (path,) = inputs.paths

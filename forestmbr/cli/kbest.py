@@ -3,8 +3,8 @@
 import click
 
 import forestmbr as fm
+from forestmbr.cli.options.inputs import Inputs, reading_options
 from forestmbr.cli.output import json_line, json_option, open_output, output_option
-from forestmbr.cli.reading import Inputs, reading_options
 
 
 @click.command()
@@ -20,7 +20,7 @@ def kbest(inputs: Inputs, k: int, unique: bool, features: bool, as_json: bool, o
     Each line is id ||| text ||| features ||| score.
     """
     from forestmbr.core.errors import warn
-    from forestmbr.formats.nbest import nbest_line
+    from forestmbr.formats.lists.nbest import nbest_line
 
     with open_output(output) as stream:
 

@@ -3,8 +3,8 @@
 import click
 
 import forestmbr as fm
+from forestmbr.cli.options.inputs import Inputs, reading_options
 from forestmbr.cli.output import json_line, json_option, open_output, output_option, tsv_field
-from forestmbr.cli.reading import Inputs, reading_options
 
 
 @click.command()
@@ -29,7 +29,7 @@ def ngrams(
     Each line is an id, an n-gram and its value, between tabs.
     """
     from forestmbr.core.units import split_tokens
-    from forestmbr.formats.source import read_lines
+    from forestmbr.formats.scan.source import read_lines
 
     request = None if only is None else list(filter(None, map(split_tokens, read_lines(only))))
     statistic = fm.ngram_posteriors if posteriors else fm.expected_ngrams

@@ -7,8 +7,8 @@ from typing import IO
 
 import click
 
-from forestmbr.corpus.printing import json_line as json_line
-from forestmbr.corpus.printing import progress as progress
+from forestmbr.formats.output.decisions import json_line as json_line
+from forestmbr.formats.output.decisions import progress as progress
 
 output_option = click.option(
     "-o",

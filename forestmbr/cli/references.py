@@ -22,7 +22,7 @@ evaluate_option = click.option(
 
 def read_references(paths: Sequence[str]) -> list[list[str]]:
     """A stream of lines for each file."""
-    from forestmbr.formats.source import read_lines
+    from forestmbr.formats.scan.source import read_lines
 
     streams = list(map(read_lines, paths))
     for path, lines in zip(paths, streams, strict=True):

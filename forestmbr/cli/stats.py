@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import forestmbr as fm
+from forestmbr.cli.options.inputs import Inputs, reading_options
 from forestmbr.cli.output import json_line, json_option, open_output, output_option, tsv_field
-from forestmbr.cli.reading import Inputs, reading_options
 from forestmbr.cli.references import read_references, references_option
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def stats(inputs: Inputs, references: Sequence[str], as_json: bool, output: str)
     With references, also the oracle's sentence BLEU and the density: the words on all edges for
     each word of a reference.
     """
-    from forestmbr.corpus.aligning import aligned
+    from forestmbr.corpus.parallel_inputs import aligned
 
     streams, oracles, bests = read_references(references), [], []
     parallel = {"references": zip(*streams, strict=True)} if streams else {}

@@ -12,14 +12,14 @@ import click
 
 from forestmbr import training
 from forestmbr.cli.metric_names import METRIC
-from forestmbr.cli.reading import Inputs, reading_options
+from forestmbr.cli.options.inputs import Inputs, reading_options
 from forestmbr.cli.references import read_references, references_option
 from forestmbr.core.errors import InputError, require
-from forestmbr.nmt import settings
-from forestmbr.training.settings import COBLEU, ESTIMATOR, POLICY
+from forestmbr.nmt import defaults as settings
+from forestmbr.training.defaults import COBLEU, ESTIMATOR, POLICY
 
 if TYPE_CHECKING:
-    from forestmbr.training.loop import Trainable
+    from forestmbr.metrics.neural.trainable import Trainable
 
 _POSITIVE = click.IntRange(min=1)
 
@@ -158,7 +158,7 @@ def policy(
 
     Use the file that it writes as translate --rule later-stage --policy FILE.
     """
-    from forestmbr.formats.source import read_lines
+    from forestmbr.formats.scan.source import read_lines
     from forestmbr.nmt.loading import load
     from forestmbr.training.references import reference_streams
 

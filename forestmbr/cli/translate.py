@@ -11,7 +11,7 @@ from forestmbr.cli.metric_names import METRIC
 from forestmbr.cli.output import json_option, output_option, resume_option, skip_bad_option
 from forestmbr.cli.settings import settings_option
 from forestmbr.core.errors import require
-from forestmbr.nmt import settings
+from forestmbr.nmt import defaults as settings
 
 _Command = Callable[..., None]
 _POSITIVE, _NATURAL = click.IntRange(min=1), click.IntRange(min=0)
@@ -83,8 +83,8 @@ def translate(
     **options: Any,
 ) -> None:
     """Translate each line of FILE, or of standard input for -."""
-    from forestmbr.corpus.translating import Translating
-    from forestmbr.metrics.names import resolve_metric
+    from forestmbr.corpus.translate import Translating
+    from forestmbr.metrics.catalog import resolve_metric
     from forestmbr.nmt.loading import load
 
     # Whatever can be refused is refused before the model is loaded.

@@ -6,11 +6,11 @@ from typing import Any
 import click
 
 from forestmbr.cli.metric_names import METRIC
-from forestmbr.cli.reading import Inputs, reading_options
+from forestmbr.cli.options.inputs import Inputs, reading_options
 from forestmbr.cli.references import evaluate_option, read_references, references_option
 from forestmbr.cli.settings import rule_options
 from forestmbr.core.errors import InputError
-from forestmbr.decoding.rules import RULES
+from forestmbr.decoding.catalog import RULES
 
 
 @click.command()

@@ -12,7 +12,7 @@ from forestmbr.core.arrays import Bools, Floats, Ints, frozen
 from forestmbr.core.candidates import Candidates
 from forestmbr.core.errors import InputError, check_choice, check_count
 from forestmbr.core.scores import check_finite, checked_scores
-from forestmbr.core.tidying import tidied
+from forestmbr.core.spaces import tidied
 from forestmbr.core.units import UNITS, Units, spell
 
 START = -1

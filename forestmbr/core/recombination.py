@@ -8,7 +8,7 @@ from forestmbr.core.forest import Forest
 from forestmbr.core.history import FINISHED, KEPT, START, BeamHistory
 from forestmbr.core.jit import inplace_kernel, wide
 from forestmbr.core.lattice import FINAL, assemble_lattice
-from forestmbr.core.tidying import OPENING, Symbols, release
+from forestmbr.core.spaces import OPENING, Symbols, release
 from forestmbr.core.vocabulary import Vocabulary
 
 CONTEXT, WINDOW = 2, 3

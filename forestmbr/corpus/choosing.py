@@ -9,8 +9,8 @@ from forestmbr.core.candidates import Candidates
 from forestmbr.core.decision import Decision
 from forestmbr.core.errors import InputError
 from forestmbr.core.forest import Forest
-from forestmbr.decoding.rules import RULES, apply_rule, rule_defaults
-from forestmbr.metrics.names import resolve_metric
+from forestmbr.decoding.catalog import RULES, apply_rule, rule_defaults
+from forestmbr.metrics.catalog import resolve_metric
 
 
 class Rule:

@@ -15,9 +15,9 @@ from forestmbr.core.arrays import Floats
 from forestmbr.core.errors import InputError
 from forestmbr.core.units import Units
 from forestmbr.metrics.bleu import BLEU
+from forestmbr.metrics.catalog import MetricLike, resolve_metric
 from forestmbr.metrics.chrf import CHRF
 from forestmbr.metrics.error_rates import WER
-from forestmbr.metrics.names import MetricLike, resolve_metric
 from forestmbr.metrics.splitting import Words
 
 

@@ -10,8 +10,8 @@ from forestmbr.core.errors import InputError
 from forestmbr.core.forest import Forest
 from forestmbr.formats.options import Options, PathLike
 from forestmbr.formats.pieces import Piece, read_pieces
-from forestmbr.formats.reading import find_files
-from forestmbr.inference.joining import join_subwords
+from forestmbr.formats.read import find_files
+from forestmbr.inference.subwords import join_subwords
 
 Corpus: TypeAlias = PathLike | Iterable[PathLike] | Iterable[Forest | Candidates | Iterable[str]]
 Join: TypeAlias = Literal["words", "characters"]

@@ -13,7 +13,7 @@ import numpy as np
 
 from forestmbr.core.decision import Decision
 from forestmbr.core.errors import InputError, MissingExtraError
-from forestmbr.corpus.printing import Form
+from forestmbr.formats.output.decisions import Form
 
 _NOT_THE_SENTENCE = OSError, MemoryError, MissingExtraError
 

@@ -12,8 +12,8 @@ from forestmbr.core.forest import Forest
 from forestmbr.core.texts import Texts
 from forestmbr.decoding.problem import Problem
 from forestmbr.inference.inside_outside import Posteriors, inside_outside
-from forestmbr.inference.joining import retokenized
 from forestmbr.inference.rewriting import rewrite
+from forestmbr.inference.subwords import retokenized
 from forestmbr.metrics.occurrences import ngram_totals, number_occurrences
 from forestmbr.metrics.protocols import Expected, FeatureMetric, View
 from forestmbr.metrics.splitting import Characters, Splitter

@@ -8,11 +8,11 @@ from forestmbr.core.candidates import Candidates
 from forestmbr.core.decision import Decision
 from forestmbr.core.forest import Forest
 from forestmbr.core.units import split_tokens
+from forestmbr.decoding.catalog import apply_rule
 from forestmbr.decoding.expectations import forest_in_units
-from forestmbr.decoding.rules import apply_rule
-from forestmbr.decoding.viterbi import viterbi
+from forestmbr.decoding.rules.viterbi import viterbi
 from forestmbr.inference.evidence import as_forest
-from forestmbr.metrics.names import resolve_metric
+from forestmbr.metrics.catalog import resolve_metric
 from forestmbr.metrics.protocols import FeatureMetric, View
 from forestmbr.metrics.splitting import Words
 from forestmbr.ngrams.expectation import expected_ngrams

@@ -10,12 +10,12 @@ from forestmbr.core.candidates import Candidates
 from forestmbr.core.decision import Decision
 from forestmbr.core.errors import InputError
 from forestmbr.core.forest import Forest
-from forestmbr.decoding.climbing import Target, climb, climbable, rescore
 from forestmbr.decoding.expectations import hypotheses_in_units
 from forestmbr.decoding.problem import pose
-from forestmbr.decoding.space import search_space, with_found
+from forestmbr.decoding.search.hill_climb import Target, climb, climbable, rescore
+from forestmbr.decoding.search.space import search_space, with_found
 from forestmbr.inference.evidence import as_forest
-from forestmbr.metrics.names import MetricLike, resolve_metric
+from forestmbr.metrics.catalog import MetricLike, resolve_metric
 from forestmbr.metrics.occurrences import ngram_totals, number_occurrences
 
 

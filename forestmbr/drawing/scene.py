@@ -12,7 +12,7 @@ from forestmbr.core.derivation import Derivation
 from forestmbr.core.errors import InputError
 from forestmbr.core.forest import NO_ID, Forest
 from forestmbr.core.history import BeamHistory
-from forestmbr.core.tidying import Symbols, release
+from forestmbr.core.spaces import Symbols, release
 from forestmbr.core.units import Units, split_tokens
 from forestmbr.drawing.selection import closest_dead_ends, likeliest_edges
 from forestmbr.inference.inside_outside import inside_outside

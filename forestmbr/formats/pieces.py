@@ -2,8 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import zip_longest
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,21 +11,20 @@ from xopen import xopen
 from forestmbr.core.candidates import Candidates
 from forestmbr.core.errors import InputError
 from forestmbr.core.forest import Forest
-from forestmbr.formats import text
-from forestmbr.formats.cutting import CUTTERS, Cut, raw_lines, runs_of_lines
-from forestmbr.formats.lists import lines_per_sentence
+from forestmbr.formats.catalog import FORMATS, Format
 from forestmbr.formats.options import Options, PathLike
-from forestmbr.formats.reading import check_logprobs, finished, options_for, recognise
-from forestmbr.formats.source import (
+from forestmbr.formats.read import check_logprobs, finished, options_for, recognise
+from forestmbr.formats.scan.sentences import raw_lines
+from forestmbr.formats.scan.source import (
     MAX_WHOLE_BYTES,
     NOT_UTF8,
+    Cut,
     Source,
     file_id,
     file_name,
     is_regular,
     open_source,
 )
-from forestmbr.formats.table import FORMATS, Format
 
 
 class Piece(NamedTuple):
@@ -39,7 +37,6 @@ class Piece(NamedTuple):
     """Some lines; a whole file, perhaps compressed; or what came of parsing it while reading."""
     format: str = ""
     position: int = 0
-    logprobs: Cut | None = None
 
     @property
     def place(self) -> str:
@@ -55,21 +52,13 @@ class Piece(NamedTuple):
         row = FORMATS[self.format]
         options = options_for(self.path, row, given, strict=False)
         if isinstance(self.content, Cut):
-            source = self._opened(self.path, self.content)
+            source = Source.of(self.content, self.path, self.position)
         else:
             source = Source(xopen(io.BytesIO(self.content), "rb", threads=0), self.path)
-        if row.name == "text":
-            scored = self.logprobs and self._opened(str(options.logprobs), self.logprobs)
-            items = list(finished(lambda: text.parse(source, scored, options), source, options))
-        else:
-            items = list(finished(lambda: row.module.read(source, options), source, options))
+        items = list(finished(lambda: row.module.read(source, options), source, options))
         if len(items) != 1:
             raise InputError(f"{self.place}: expected one sentence here, not {len(items)}")
         return items[0]
-
-    def _opened(self, path: str, cut: Cut) -> Source:
-        stream = io.BytesIO(cut.data)
-        return Source(stream, path, first_line=cut.line, first_sentence=self.position)
 
 
 def read_pieces(
@@ -98,33 +87,14 @@ def read_pieces(
 
 def _pieces(source: Source, row: Format, options: Options) -> Iterator[Piece]:
     path = source.path
-    if row.name in CUTTERS:
-        cuts = CUTTERS[row.name](source, options)
-        pairs = (
-            _with_logprobs(source, cuts, options) if row.name == "text" else zip_longest(cuts, ())
-        )
-        for position, (cut, scored) in enumerate(pairs):
-            yield Piece(path, cut.id or str(position), cut, row.name, position, scored)
+    if hasattr(row.module, "cut"):
+        for position, cut in enumerate(row.module.cut(source, options)):
+            yield Piece(path, cut.id or str(position), cut, row.name, position)
     elif row.single and is_regular(path) and Path(path).stat().st_size <= MAX_WHOLE_BYTES:
         yield Piece(path, source.id, Path(path).read_bytes(), row.name)
     else:
         for item in finished(lambda: row.module.read(source, options), source, options):
             yield Piece(path, item.id, item)
-
-
-def _with_logprobs(
-    source: Source, cuts: Iterable[Cut], options: Options
-) -> Iterator[tuple[Cut, Cut | None]]:
-    text.check_counts_first(source, options)
-    if options.logprobs is None:
-        yield from ((cut, None) for cut in cuts)
-        return
-    with open_source(options.logprobs) as scored:
-        values = runs_of_lines(scored, lines_per_sentence(options), count_blank=False)
-        for cut, value in zip_longest(cuts, values):
-            if cut is None or value is None:
-                raise text.unequal(scored, more=cut is None)
-            yield cut, value
 
 
 def undecoded_lines(path: PathLike) -> Iterator[bytes]:

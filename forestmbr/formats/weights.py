@@ -5,9 +5,9 @@ import re
 from forestmbr.core.arrays import row_of_each
 from forestmbr.core.errors import InputError
 from forestmbr.core.units import split_tokens
-from forestmbr.formats.feature_fields import parse_features
 from forestmbr.formats.options import PathLike
-from forestmbr.formats.source import open_source, quoted
+from forestmbr.formats.scan.feature_fields import parse_features
+from forestmbr.formats.scan.source import open_source, quoted
 
 _COMMENT = re.compile(r"(^|[ \t])#.*")
 _SECTION = re.compile(r"\[[-\w]+\]")

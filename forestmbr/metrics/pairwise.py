@@ -12,8 +12,8 @@ from forestmbr.core.errors import InputError, check_choice, require
 from forestmbr.core.jit import inplace_kernel
 from forestmbr.core.texts import Texts, as_texts
 from forestmbr.core.units import UNITS, Units
+from forestmbr.metrics.catalog import MetricLike, resolve_metric
 from forestmbr.metrics.matches import Tile
-from forestmbr.metrics.names import MetricLike, resolve_metric
 from forestmbr.metrics.protocols import MatchMetric, Metric
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from forestmbr.core.forest import NO_ID, Forest
 from forestmbr.inference.evidence import as_forest
 from forestmbr.inference.inside_outside import inside_outside
 from forestmbr.ngrams.counting import edge_counts, total_counts
-from forestmbr.ngrams.naming import NgramValues, Request, name_all, named_values, number_request
+from forestmbr.ngrams.ids import NgramValues, Request, name_all, named_values, number_request
 
 
 def expected_ngrams(

@@ -7,10 +7,10 @@ from forestmbr.core.candidates import Candidates
 from forestmbr.core.forest import Forest
 from forestmbr.inference.evidence import as_forest
 from forestmbr.inference.inside_outside import Posteriors, inside_outside
+from forestmbr.ngrams.automaton import match_probabilities
 from forestmbr.ngrams.counting import EdgeCounts, edge_counts, total_counts
+from forestmbr.ngrams.ids import NgramValues, Request, named_values, number_request
 from forestmbr.ngrams.kumar import approximate_posteriors
-from forestmbr.ngrams.matching import match_probabilities
-from forestmbr.ngrams.naming import NgramValues, Request, named_values, number_request
 from forestmbr.ngrams.repeats import may_repeat
 from forestmbr.ngrams.table import NgramTable
 

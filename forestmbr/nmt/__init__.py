@@ -8,12 +8,12 @@ if TYPE_CHECKING:
     from forestmbr.core.history import BeamHistory
     from forestmbr.core.history_arrays import history_from_steps
     from forestmbr.core.recombination import lattice
-    from forestmbr.formats.history import read_histories, write_histories
+    from forestmbr.formats.lattices.history import read_histories, write_histories
     from forestmbr.nmt.adapter import TransformersModel
     from forestmbr.nmt.extra_steps import later_stage
     from forestmbr.nmt.recording import record
     from forestmbr.nmt.sampling import epsilon_samples
-    from forestmbr.nmt.stepping import StepModel
+    from forestmbr.nmt.step_model import StepModel
     from forestmbr.nmt.translation import translate
 else:
     __getattr__, __dir__ = lazy_exports(__name__, torch="transformers", transformers="transformers")

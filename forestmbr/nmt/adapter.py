@@ -17,7 +17,7 @@ from forestmbr.core.history import BeamHistory
 from forestmbr.nmt.attention_states import PADDING, AttentionStates, cache_of, tensors_of
 from forestmbr.nmt.recording import Hooks, setting_finder
 from forestmbr.nmt.spelling import Spelling
-from forestmbr.nmt.stepping import Continuations, Prefix
+from forestmbr.nmt.step_model import Continuations, Prefix
 from forestmbr.nmt.topk import best_entries
 
 _MAX_ROWS = 256  # in one forward pass

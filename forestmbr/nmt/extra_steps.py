@@ -17,16 +17,16 @@ from forestmbr.core.history import BeamHistory
 from forestmbr.core.recombination import lattice
 from forestmbr.core.scores import softmax
 from forestmbr.core.units import Units
-from forestmbr.decoding.consensus import consensus, consensus_metric
 from forestmbr.decoding.expectations import forest_gains, posteriors_in_units
-from forestmbr.decoding.mbr import mbr
 from forestmbr.decoding.problem import pose
+from forestmbr.decoding.rules.consensus import consensus, consensus_metric
+from forestmbr.decoding.rules.mbr import mbr
 from forestmbr.inference.inside_outside import Posteriors
-from forestmbr.metrics.names import MetricLike, resolve_metric
+from forestmbr.metrics.catalog import MetricLike, resolve_metric
 from forestmbr.metrics.pairwise import pairwise
 from forestmbr.metrics.protocols import FeatureMetric, Metric
-from forestmbr.nmt.settings import ALPHA, BETA, EVIDENCE, PAPER_METRIC, POLICY_CLASH, Evidence
-from forestmbr.nmt.stepping import Continuations, GrowingHistory, StepModel, WeightPolicy
+from forestmbr.nmt.defaults import ALPHA, BETA, EVIDENCE, PAPER_METRIC, POLICY_CLASH, Evidence
+from forestmbr.nmt.step_model import Continuations, GrowingHistory, StepModel, WeightPolicy
 
 _SHORTLIST = 3  # times the beam (footnote 3)
 

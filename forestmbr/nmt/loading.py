@@ -3,7 +3,7 @@
 from typing import Any
 
 from forestmbr.core.errors import InputError, require
-from forestmbr.nmt.settings import DTYPES
+from forestmbr.nmt.defaults import DTYPES
 
 
 def load(name: str, device: str, dtype: str = DTYPES[0]) -> tuple[Any, Any]:

@@ -10,9 +10,9 @@ from transformers import LogitsProcessorList, StoppingCriteriaList, StopStringCr
 from forestmbr.core.arrays import Longs
 from forestmbr.core.errors import InputError, check_count
 from forestmbr.core.history import BeamHistory
+from forestmbr.nmt.beam_tracker import Ranking, SearchSettings, WatchedSearches, slots_of
 from forestmbr.nmt.spelling import Spelling
 from forestmbr.nmt.topk import best_entries
-from forestmbr.nmt.watching import Ranking, SearchSettings, WatchedSearches, slots_of
 
 _DEFAULT_STEPS = 20  # transformers' own, where nothing sets a length
 _OTHER_SEARCHES = (

@@ -9,8 +9,8 @@ from forestmbr.core.candidates import Candidates
 from forestmbr.core.errors import InputError, check_count
 from forestmbr.core.history import spelled
 from forestmbr.core.units import Units
-from forestmbr.nmt.settings import EPSILON, SAMPLES
-from forestmbr.nmt.stepping import Prefix, StepModel
+from forestmbr.nmt.defaults import EPSILON, SAMPLES
+from forestmbr.nmt.step_model import Prefix, StepModel
 
 LEAST_EPSILON = 1e-4
 

@@ -14,16 +14,13 @@ from forestmbr.core.errors import InputError, check_count, warn
 from forestmbr.core.forest import Forest
 from forestmbr.core.history import FINISHED, START, BeamHistory
 from forestmbr.core.recombination import lattice
-from forestmbr.decoding.consensus import consensus
-from forestmbr.decoding.mbr import mbr
+from forestmbr.decoding.rules.consensus import consensus
+from forestmbr.decoding.rules.mbr import mbr
 from forestmbr.inference.kbest import kbest
-from forestmbr.metrics.names import resolve_metric
+from forestmbr.metrics.catalog import resolve_metric
 from forestmbr.metrics.protocols import MatchMetric
 from forestmbr.nmt.adapter import TransformersModel
-from forestmbr.nmt.extra_steps import later_stage
-from forestmbr.nmt.prompting import language_options, output_limit, padded, padding_token, tokenized
-from forestmbr.nmt.sampling import epsilon_samples
-from forestmbr.nmt.settings import (
+from forestmbr.nmt.defaults import (
     BATCH_ROWS,
     BEAM,
     CONSENSUS_METRIC,
@@ -31,6 +28,9 @@ from forestmbr.nmt.settings import (
     RULE,
     RuleOptions,
 )
+from forestmbr.nmt.extra_steps import later_stage
+from forestmbr.nmt.prompts import language_options, output_limit, padded, padding_token, tokenized
+from forestmbr.nmt.sampling import epsilon_samples
 from forestmbr.nmt.spelling import Spelling
 
 _WINDOW = 64  # batches whose sentences are sorted by length together

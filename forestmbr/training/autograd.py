@@ -21,7 +21,7 @@ from forestmbr.inference.evidence import as_forest
 from forestmbr.inference.gradients import score_gradients
 from forestmbr.inference.inside_outside import Posteriors, inside_outside
 from forestmbr.ngrams.circuit import Circuit, record_circuit
-from forestmbr.ngrams.naming import Request, number_request
+from forestmbr.ngrams.ids import Request, number_request
 
 
 def edge_scores(evidence: Forest | Candidates) -> Tensor:

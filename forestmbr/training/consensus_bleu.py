@@ -22,15 +22,16 @@ from forestmbr.formats.weights import read_weights
 from forestmbr.inference.evidence import as_forest
 from forestmbr.inference.rewriting import rewrite
 from forestmbr.metrics.bleu import BLEU
-from forestmbr.metrics.names import MetricLike, resolve_metric
+from forestmbr.metrics.catalog import MetricLike, resolve_metric
+from forestmbr.metrics.neural.checkpoints import PathLike
+from forestmbr.metrics.neural.trainable import Trainable, digest
 from forestmbr.metrics.protocols import View
 from forestmbr.ngrams.circuit import record_circuit
 from forestmbr.ngrams.table import ABSENT, number_ngrams
 from forestmbr.training.autograd import as_array, distribution, run_circuit
-from forestmbr.training.checkpoints import PathLike
-from forestmbr.training.loop import Schedule, Trainable, digest, fit
+from forestmbr.training.defaults import COBLEU
+from forestmbr.training.loop import Schedule, fit
 from forestmbr.training.references import References, reference_streams
-from forestmbr.training.settings import COBLEU
 
 _NO_MATCH = 1e-30  # stands for 0 under the logarithm, so that the other orders still learn
 

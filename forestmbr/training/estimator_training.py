@@ -10,12 +10,13 @@ from forestmbr.core.arrays import Floats
 from forestmbr.core.errors import InputError
 from forestmbr.core.texts import Texts
 from forestmbr.decoding.problem import Evidence, pose
-from forestmbr.metrics.names import MetricLike, resolve_metric
+from forestmbr.metrics.catalog import MetricLike, resolve_metric
+from forestmbr.metrics.neural.checkpoints import PathLike
+from forestmbr.metrics.neural.estimator import RiskEstimator
+from forestmbr.metrics.neural.trainable import digest
 from forestmbr.metrics.protocols import Metric
-from forestmbr.training.checkpoints import PathLike
-from forestmbr.training.estimator import RiskEstimator
-from forestmbr.training.loop import Schedule, digest, fit
-from forestmbr.training.settings import ESTIMATOR
+from forestmbr.training.defaults import ESTIMATOR
+from forestmbr.training.loop import Schedule, fit
 
 _MOST_TEXTS = 32  # of one sentence
 

@@ -1,63 +1,30 @@
 """The one training loop: Adam over seeded batches, with checkpoints that resume exactly."""
 
 import contextlib
-import hashlib
-import json
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 from tqdm import tqdm
 
 from forestmbr.core.errors import InputError, check_count
-from forestmbr.training.checkpoints import (
-    Checkpoint,
+from forestmbr.metrics.neural.checkpoints import (
     PathLike,
     named,
     read_checkpoint,
     write_checkpoint,
 )
+from forestmbr.metrics.neural.trainable import Trainable, trusting
 
 Step: TypeAlias = Callable[[Sequence[int], np.random.Generator], torch.Tensor]
 """The loss of a batch of examples, given their numbers and the step's own generator."""
 
 _SAVE_SECONDS = 10.0
-
-
-class Trainable(torch.nn.Module):
-    """A model that is built again from ``config``, the keywords of its constructor."""
-
-    kind: ClassVar[str]
-    config: dict[str, Any]
-    losses: Sequence[float] = ()
-    """The loss of each training step."""
-
-    @classmethod
-    def load(cls, path: PathLike) -> Self:
-        checkpoint = read_checkpoint(path, cls.kind)
-        with _trusting(path):
-            # Without memory, so that a header cannot ask for more than the file holds.
-            with torch.device("meta"):
-                model = cls(**checkpoint.model)
-            types = {name: tensor.dtype for name, tensor in model.state_dict().items()}
-            state = {name: t.to(types[name]) for name, t in checkpoint.part("model").items()}
-            model.load_state_dict(state, assign=True)
-            model.losses = checkpoint.tensors["losses"].tolist()
-        return model
-
-    def save(self, path: PathLike) -> None:
-        """Write the model alone, without what training needs to resume."""
-        write_checkpoint(self.checkpoint({}), path)
-
-    def checkpoint(self, run: dict[str, Any]) -> Checkpoint:
-        tensors = named("model", self.state_dict())
-        tensors["losses"] = torch.tensor(self.losses, dtype=torch.float64)
-        return Checkpoint(self.kind, self.config, run, tensors)
 
 
 @dataclass(frozen=True)
@@ -89,14 +56,6 @@ class Schedule:
         order = np.lexsort(np.array([random.random(len(sizes)), sizes])).tolist()
         starts = random.permutation(range(0, len(order), self.batch_size))
         return [order[start : start + self.batch_size] for start in starts]
-
-
-def digest(parts: Iterable[Any]) -> str:
-    """Identifies training data, given as arrays and as values that JSON can hold."""
-    state = hashlib.sha256()
-    for part in parts:
-        state.update(part.tobytes() if isinstance(part, np.ndarray) else json.dumps(part).encode())
-    return state.hexdigest()[:16]
 
 
 def fit(
@@ -157,7 +116,7 @@ def _resume(
             raise InputError(
                 f"{path}: it was trained with {other}; to start again, remove it or name another"
             )
-    with _trusting(path):
+    with trusting(path):
         model.load_state_dict(checkpoint.part("model"))
         losses = list(map(float, checkpoint.tensors["losses"].tolist()))
         for name, parameter in model.named_parameters():
@@ -173,12 +132,3 @@ def _check_moments(
     wanted = {"step": ((), torch.get_default_dtype()), "exp_avg": moment, "exp_avg_sq": moment}
     if {key: (t.shape, t.dtype) for key, t in state.items()} != (wanted if has_begun else {}):
         raise InputError(f"Adam's state does not fit the parameter {name}")
-
-
-@contextlib.contextmanager
-def _trusting(path: PathLike) -> Iterator[None]:
-    try:
-        yield
-    except (InputError, KeyError, RuntimeError, TypeError, ValueError) as error:
-        cause = " ".join(str(error).split())[:200]
-        raise InputError(f"{path}: the checkpoint is damaged: {cause}") from None

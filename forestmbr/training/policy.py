@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from forestmbr.core.arrays import Floats
 from forestmbr.core.errors import InputError
-from forestmbr.training.loop import Trainable
+from forestmbr.metrics.neural.trainable import Trainable
 
 HIDDEN = 100
 # Beta multiplies steps times tokens, so an action of 1 has to mean much less of it than of alpha.

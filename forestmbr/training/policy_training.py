@@ -11,16 +11,17 @@ from forestmbr.core.arrays import Floats
 from forestmbr.core.errors import InputError, check_count, require
 from forestmbr.core.history import BeamHistory
 from forestmbr.core.scores import check_finite
-from forestmbr.metrics.names import MetricLike, resolve_metric
+from forestmbr.metrics.catalog import MetricLike, resolve_metric
+from forestmbr.metrics.neural.checkpoints import PathLike
+from forestmbr.metrics.neural.trainable import digest
 from forestmbr.metrics.pairwise import pairwise
+from forestmbr.nmt.defaults import ALPHA, BETA, PAPER_METRIC
 from forestmbr.nmt.extra_steps import later_stage
-from forestmbr.nmt.settings import ALPHA, BETA, PAPER_METRIC
-from forestmbr.nmt.stepping import Continuations, Prefix, StepModel
-from forestmbr.training.checkpoints import PathLike
-from forestmbr.training.loop import Schedule, digest, fit
+from forestmbr.nmt.step_model import Continuations, Prefix, StepModel
+from forestmbr.training.defaults import POLICY
+from forestmbr.training.loop import Schedule, fit
 from forestmbr.training.policy import GaussianPolicy
 from forestmbr.training.references import References, reference_streams
-from forestmbr.training.settings import POLICY
 
 _SAMPLED_STATES = 64
 

@@ -11,10 +11,10 @@ from forestmbr.core.derivation import Derivations
 from forestmbr.core.forest import Forest
 from forestmbr.core.texts import Texts
 from forestmbr.corpus.evaluation import Evaluator
-from forestmbr.decoding.rules import apply_rule
+from forestmbr.decoding.catalog import apply_rule
 from forestmbr.inference.kbest import best_derivations
+from forestmbr.metrics.catalog import resolve_metric
 from forestmbr.metrics.matches import Tile
-from forestmbr.metrics.names import resolve_metric
 from forestmbr.metrics.protocols import LinearMetric, Metric
 
 Point = Mapping[str, Any]

@@ -14,10 +14,10 @@ from forestmbr.core.errors import InputError, check_count
 from forestmbr.core.forest import Forest
 from forestmbr.corpus.evaluation import Comparison, Evaluator, default_evaluation
 from forestmbr.corpus.settings import KEYS, signature, write_settings
-from forestmbr.decoding.rules import default_rule, rule_defaults
-from forestmbr.decoding.viterbi import viterbi
+from forestmbr.decoding.catalog import default_rule, rule_defaults
+from forestmbr.decoding.rules.viterbi import viterbi
 from forestmbr.metrics.bleu import BLEU
-from forestmbr.metrics.names import MetricLike
+from forestmbr.metrics.catalog import MetricLike
 from forestmbr.training.references import aligned_streams
 from forestmbr.training.trials import Point, Trials, as_settings
 

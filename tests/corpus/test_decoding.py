@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import forestmbr as fm
-from forestmbr.corpus import workers
+from forestmbr.corpus.workers import mapping as workers
 from tests.corpus.corpora import samples, write_lines, write_lists
 
 DATA = Path(__file__).parents[2] / "data"

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import forestmbr as fm
-from forestmbr.corpus import resuming
+from forestmbr.corpus import drafts as resuming
 from tests.corpus.corpora import samples, start, write_lines, write_lists
 
 LISTS = samples(30)

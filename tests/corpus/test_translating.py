@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 import forestmbr as fm
-from forestmbr.corpus.resuming import Sink
-from forestmbr.corpus.translating import translate_file
+from forestmbr.corpus.drafts import Sink
+from forestmbr.corpus.translate import translate_file
 from forestmbr.nmt import translation
 from tests.corpus.corpora import write_lines
 from tests.nmt import tiny

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from forestmbr.corpus import workers
+from forestmbr.corpus.workers import mapping as workers
 from tests.corpus.corpora import (
     GATED,
     by_shared_words,

@@ -10,7 +10,7 @@ from codecs import BOM_UTF8
 import pytest
 
 import forestmbr as fm
-from forestmbr.formats.table import FORMATS
+from forestmbr.formats.catalog import FORMATS
 from tests.formats.examples import EXAMPLES, examples_with, scores_of
 
 FUZZ_ROUNDS = int(os.environ.get("FORESTMBR_FUZZ_ROUNDS", "300"))

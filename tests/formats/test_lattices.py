@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import forestmbr as fm
-from forestmbr.formats import arcs, source
+from forestmbr.formats.lattices import arcs
+from forestmbr.formats.scan import source
 
 EXAMPLES = Path(__file__).parents[2] / "data" / "lattices"
 WORDS = ["a", "b", "#", "|||", "[1]", '"', "'em", "it's", "x\xa0y", "x\u2028y", "\\", "a=b"]

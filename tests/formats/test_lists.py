@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import forestmbr as fm
-from forestmbr.formats.nbest import nbest_line
+from forestmbr.formats.lists.nbest import nbest_line
 from tests.formats.examples import EXAMPLES, TWO_TEXTS, saved, scores_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*seem to be subwords")

@@ -9,15 +9,16 @@ from codecs import BOM_UTF8
 import pytest
 
 import forestmbr as fm
-from forestmbr.formats import native, source
-from forestmbr.formats.cutting import CUTTERS
+from forestmbr.formats.catalog import FORMATS
+from forestmbr.formats.native import text as native
 from forestmbr.formats.pieces import read_pieces
-from forestmbr.formats.reading import checked_options
-from forestmbr.formats.table import FORMATS
+from forestmbr.formats.read import checked_options
+from forestmbr.formats.scan import source
 from tests.formats.examples import EXAMPLES
 
 pytestmark = pytest.mark.filterwarnings("ignore::forestmbr.InputWarning")
 
+CUTTERS = [name for name, row in FORMATS.items() if hasattr(row.module, "cut")]
 RESAVINGS = {
     "as is": lambda data: data,
     "gzip": gzip.compress,

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import forestmbr as fm
-from forestmbr.formats import source
-from forestmbr.formats.feature_fields import parse_features
-from forestmbr.formats.reading import count_sentences
-from forestmbr.formats.source import read_lines
+from forestmbr.formats.read import count_sentences
+from forestmbr.formats.scan import source
+from forestmbr.formats.scan.feature_fields import parse_features
+from forestmbr.formats.scan.source import read_lines
 from tests.formats.examples import EXAMPLES, WEIGHTS, saved, scores_of
 
 FOREST, GRAPH = EXAMPLES["cdec-json"].data, EXAMPLES["moses-graph"].data

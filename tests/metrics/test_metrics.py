@@ -18,8 +18,8 @@ import forestmbr as fm
 from forestmbr.core.texts import as_texts
 from forestmbr.core.units import split_tokens
 from forestmbr.metrics import matches
+from forestmbr.metrics.catalog import resolve_metric
 from forestmbr.metrics.chunks import code_points, number_chunks
-from forestmbr.metrics.names import resolve_metric
 from tests import oracle
 from tests.metrics.strategies import TEXT_LISTS, random_texts
 

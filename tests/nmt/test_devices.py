@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import forestmbr as fm
-from forestmbr.nmt.settings import RULES
+from forestmbr.nmt.defaults import RULES
 from tests.nmt import tiny
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*reached max_new_tokens")

@@ -4,8 +4,8 @@ from collections import Counter
 import pytest
 
 import forestmbr as fm
+from forestmbr.nmt.defaults import PAPER_METRIC
 from forestmbr.nmt.extra_steps import length_neutral_lattice, steps_for
-from forestmbr.nmt.settings import PAPER_METRIC
 from tests.nmt.tables import END, TableModel, beam_search, random_table
 
 

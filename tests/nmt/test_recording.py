@@ -7,7 +7,7 @@ import transformers as hf
 
 import forestmbr as fm
 from forestmbr.core.history import DISCARDED, KEPT
-from forestmbr.formats.history import history_line
+from forestmbr.formats.lattices.history import history_line
 from tests.nmt import tiny
 
 SETTINGS = {

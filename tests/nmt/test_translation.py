@@ -6,7 +6,7 @@ import pytest
 import transformers as hf
 
 import forestmbr as fm
-from forestmbr.nmt.settings import RULES
+from forestmbr.nmt.defaults import RULES
 from tests.nmt import tiny
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*reached max_new_tokens")

@@ -7,8 +7,8 @@ import safetensors.torch
 import torch
 
 import forestmbr as fm
+from forestmbr.metrics.neural.checkpoints import FORMAT
 from forestmbr.training import GaussianPolicy, RiskEstimator, loop, train_cobleu, train_estimator
-from forestmbr.training.checkpoints import FORMAT
 from tests.training import forks
 
 STORED = Path(__file__).parent / "stored"

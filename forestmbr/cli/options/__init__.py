@@ -1,0 +1,1 @@
+"""Flags, built from the declarations of the options."""

@@ -1,0 +1,1 @@
+"""Spreading sentences over processes or a Dask cluster."""

@@ -1,0 +1,74 @@
+"""Variational decoding (Li, Eisner and Khudanpur 2009)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from forestmbr.core.arrays import Floats
+from forestmbr.core.decision import Decision
+from forestmbr.core.errors import InputError
+from forestmbr.decoding.problem import Evidence
+from forestmbr.decoding.search.boundaries import START
+from forestmbr.decoding.search.ngram_gains import NgramRule
+from forestmbr.decoding.search.space import Search
+from forestmbr.inference.inside_outside import Posteriors
+from forestmbr.metrics.splitting import Words
+from forestmbr.ngrams.search import BUDGET
+from forestmbr.ngrams.table import EMPTY, NgramTable
+
+LOG_FLOOR = -100.0
+"""The least log probability of a word, which is that of an n-gram that the evidence lacks."""
+
+
+def variational(
+    evidence: Evidence,
+    *,
+    hypotheses: Evidence | None = None,
+    order_weights: Sequence[float] = (0.0, 1 / 3, 1 / 3, 1 / 3),
+    word_penalty: float = 0.0,
+    model_weight: float = 0.0,
+    search: Search | None = None,
+    k: int = 1000,
+    nbest: int = 1,
+    budget: int = BUDGET,
+    tokenize: str = "13a",
+) -> Decision:
+    """Choose the likeliest hypothesis under n-gram models fitted to the evidence.
+
+    A model gives a word, or the end of the text, the expected count of its n-gram over that of
+    the history. The gain is the sum of the models' log probabilities times ``order_weights``,
+    which start with unigrams. The other arguments are those of `linear`.
+    """
+    weights = np.array(order_weights, np.float64)
+    if weights.ndim != 1 or not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
+        raise InputError("order_weights must be finite numbers, none negative and not all zero")
+    # Near the start of a text, the models of higher orders all see the same short history.
+    usual, at_start = np.append(0.0, weights), np.append(0.0, np.cumsum(weights[::-1])[::-1])
+    at_start[1] = 0.0
+
+    def weigh(posteriors: Posteriors, table: NgramTable, counts: Floats) -> tuple[Floats, bool]:
+        prefixes, orders = table.prefixes[: table.size], table.orders[: table.size]
+        opens = (orders == 1) & (table.last_symbols[: table.size] == START)
+        for _ in weights[1:]:
+            opens[1:] |= opens[prefixes[1:]]
+        histories = np.where(prefixes == EMPTY, posteriors.expected_length - 1, counts[prefixes])
+        with np.errstate(divide="ignore", invalid="ignore"):
+            above_floor = np.fmax(np.log(counts / histories) - LOG_FLOOR, 0.0)
+        above_floor[histories == 0] = 0.0
+        return np.where(opens, at_start[orders], usual[orders]) * above_floor, True
+
+    # Each model predicts every word and the end once, so the floors make a word penalty.
+    floor = LOG_FLOOR * float(weights.sum())
+    rule = NgramRule(
+        name="variational",
+        order=len(weights),
+        weigh=weigh,
+        word_gain=floor - word_penalty,
+        model_weight=model_weight,
+        constant=floor,
+        boundaries=True,
+    )
+    splitter = Words(tokenize=tokenize)
+    return rule.decide(
+        evidence, hypotheses, splitter=splitter, search=search, k=k, nbest=nbest, budget=budget
+    )

@@ -1,0 +1,1 @@
+"""Searches beyond a list of hypotheses."""

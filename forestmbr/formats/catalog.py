@@ -1,0 +1,133 @@
+"""The formats. Each is one row here, which names its module.
+
+The module is imported on first use, and has:
+
+- ``read(source: Source, options: Options) -> Iterator[Forest | Candidates]``;
+- ``cut(source, options) -> Iterator[Cut]``, if workers can parse a file's sentences apart;
+- ``write(items, stream: IO[bytes]) -> None``, if the row has ``suffixes``.
+"""
+
+import importlib
+import re
+from codecs import BOM_UTF8
+from types import ModuleType
+from typing import NamedTuple
+
+
+class Format(NamedTuple):
+    name: str
+    home: str
+    """Its module, within this package."""
+    opening: bytes | None
+    """A pattern for the start of a file, after any byte-order mark and white space."""
+    options: tuple[str, ...] = ()
+    """The particular options that the reader takes. Any other is refused."""
+    single: bool = False
+    """Whether a file always holds one sentence."""
+    suffixes: tuple[str, ...] = ()
+    """The file names that choose this format for writing."""
+
+    @property
+    def module(self) -> ModuleType:
+        return importlib.import_module(f"forestmbr.formats.{self.home}")
+
+    def opens(self, head: bytes) -> bool:
+        start = head.removeprefix(BOM_UTF8).lstrip()
+        return self.opening is not None and re.match(self.opening, start) is not None
+
+
+_COMMENTS = rb"(?:#.*+\s++)*+"
+_FIELD = rb"(?>.*?\|\|\|)"
+_NUMBER = rb"[-+]?(?:[\d.]++(?:[eE][-+]?\d++)?|inf)[ \t]*+"
+_CDEC = rb'\s*+(?:\}\s*+$|"(?:rules|features|edges|node|is_sorted)"\s*+:(?!.*"samples"\s*:))'
+_SOCKEYE = rb'(?=.*"sentence_id"\s*:)(?=.*"translation"\s*:)'
+_HISTORY = rb'(?=.*(?:"forestmbr-history"|"(?:parent_ids|normalized_scores|predicted_ids)"\s*:))'
+_MARIAN = rb".*\|\|\|[ \t]*+F0="
+_END = rb"[ \t\r]*+(?:\n|\Z)"
+_ARC = rb"\d++[ \t]++\d++(?:[ \t]++\S++){1,3}" + _END
+_ARC_OR_FINAL = rb"(?:%b|\d++(?:[ \t]++(?:Infinity|%b))?%b)\s*+" % (_ARC, _NUMBER, _END)
+_TWO_COSTS = rb"\d++(?:[ \t]++\S++){0,3}?[ \t]++%b,[-+.\d]" % _NUMBER
+_NUMERIC_KEY = rb"\d++%b\s*+(?:%b\s*+)*?%b" % (_END, _ARC, _TWO_COSTS)
+_COUNTS = rb"\d++[ \t]++\d++\s++(?:\d++%b\s*+)++.*\|\|\|" % _END
+_KEY = rb"(?!#|\d++[ \t]++[-\d]|.*\|\|\|)\S.*+\n"
+_FST_MAGIC = rb"\xd6\xfd\xb2\x7e"
+_OPENFST = rb"%b|(?!%b|%b)(?:%b){1,2}+(?:\Z|\d)" % (
+    _FST_MAGIC,
+    _NUMERIC_KEY,
+    _COUNTS,
+    _ARC_OR_FINAL,
+)
+_KALDI = rb"\S++ (?:\0B|%b)|\S++ \r?\n\r?\n\Z|" % _FST_MAGIC + (
+    rb"(?:%b%b\s*+)*+%b[ \t]*+(?:%b|%b|\d++%b[ \t\r]*+\n)"
+    % (_KEY, _END, _KEY, _ARC, _TWO_COSTS, _END)
+)
+_SLF = rb"%b(?:\w++=.*+\s++%b)*?(?:\w++=\S*+[ \t]++)*?N(?:ODES)?=\d" % (_COMMENTS, _COMMENTS)
+_PLF = rb"""(?=\()(?:\([ \t]*+\)\s*+)*+(?:\Z|\([(), \t]*\([ \t]*+u?['"].*,[ \t]*+[-+.\d])"""
+
+_ROWS = (
+    Format(
+        "native", "native.text", _COMMENTS + rb"forestmbr[ \t]+\d", ("kind",), suffixes=(".forest",)
+    ),
+    Format("native-binary", "native.binary", rb"\x89forestmbr", ("kind",), suffixes=(".fmbr",)),
+    Format("cdec-json", "forests.cdec_json", rb"\{" + _CDEC, single=True),
+    Format("cdec-binary", "forests.cdec_binary", rb"(?s).{8}serialization::archive", single=True),
+    Format(
+        "hypergraph",
+        "forests.hypergraph",
+        _COMMENTS + rb"\d++[ \t]++\d++\s++(?:" + _COMMENTS + rb"\d++[ \t\r]*+\n\s*+)++" + _FIELD,
+        single=True,
+        suffixes=(".hypergraph",),
+    ),
+    Format("moses-graph", "lattices.moses_graph", rb"\d+[ \t]+hyp=\d"),
+    Format(
+        "moses-chart", "forests.moses_chart", rb"\d+[ \t]+\d+(?:->\d+)?[ \t]+\S+[ \t]+->.*nonterm="
+    ),
+    Format(
+        "nbest",
+        "lists.nbest",
+        rb"(?![#{(]|" + _MARIAN + rb")" + _FIELD * 3,
+        ("kind",),
+        suffixes=(".nbest", ".kbest"),
+    ),
+    Format("marian", "lists.marian", rb"\d" + _MARIAN, ("kind",)),
+    Format(
+        "nematus",
+        "lists.nematus",
+        rb"\d++[ \t]*+\|\|\|" + _FIELD + rb"(?!.*\|\|\|)",
+        ("kind", "length_penalty"),
+    ),
+    Format(
+        "fairseq",
+        "lists.fairseq",
+        rb"(?:.*+\n)*?H-\d+[ \t]",
+        ("kind", "length_penalty", "log_base"),
+    ),
+    Format("sockeye", "lists.sockeye", rb"\{" + _SOCKEYE, ("kind", "length_penalty")),
+    Format(
+        "ctranslate2",
+        "lists.ctranslate2",
+        rb"-\d++\.[-e\d]++[ \t]*+\|\|\||" + _NUMBER + rb"\|\|\|(?!.*\|\|\|)",
+        ("kind", "length_penalty", "num_candidates"),
+    ),
+    Format("history", "lattices.history", rb"\{" + _HISTORY),
+    Format(
+        "jsonl",
+        "records.jsonl",
+        rb'\{(?!%b|%b|%b)\s*"' % (_CDEC, _SOCKEYE, _HISTORY),
+        ("kind", "field_names"),
+    ),
+    Format(
+        "openfst",
+        "lattices.openfst",
+        _OPENFST,
+        ("acceptor", "symbols"),
+        single=True,
+        suffixes=(".att",),
+    ),
+    Format("kaldi", "lattices.kaldi", _KALDI, ("symbols", "acoustic_scale", "lm_scale")),
+    Format("slf", "lattices.slf", _SLF, ("acoustic_scale", "lm_scale")),
+    Format("plf", "lattices.plf", _PLF, ("plf_scores",)),
+    Format("text", "lists.text", None, ("kind", "num_candidates", "logprobs")),
+)
+FORMATS = {row.name: row for row in _ROWS}
+WRITABLE = {row.name: row for row in _ROWS if row.suffixes}

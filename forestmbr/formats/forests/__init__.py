@@ -1,0 +1,1 @@
+"""The translation forests of cdec and Moses."""

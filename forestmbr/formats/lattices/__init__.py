@@ -1,0 +1,1 @@
+"""Lattices of speech recognisers and decoders, and beam histories."""

@@ -1,0 +1,1 @@
+"""Toolkits' n-best lists, and flat text."""

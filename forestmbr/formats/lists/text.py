@@ -1,0 +1,91 @@
+"""Flat text with N lines for each sentence, and optionally a parallel file of log probabilities."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from itertools import zip_longest
+
+from forestmbr.core.candidates import Candidates
+from forestmbr.core.errors import InputError, warn
+from forestmbr.formats.lists.candidates import batches, make_list
+from forestmbr.formats.options import Options
+from forestmbr.formats.scan.numbers import parse_numbers
+from forestmbr.formats.scan.sentences import check_divides, lines_per_sentence, runs_of_lines
+from forestmbr.formats.scan.source import Cut, Source, is_regular, open_source
+
+# As OpenNMT-py's -with_score and Sockeye's translation_with_score write them.
+_WITH_SCORE = re.compile(r"^-?\d++\.\d[-+e\d]*+\t|\t-?\d++\.\d[-+e\d]*+$")
+
+
+def read(source: Source, options: Options) -> Iterator[Candidates]:
+    if source.cut is not None:
+        scores = source.cut.scores
+        yield from _parse(source, scores and Source.of(scores, str(options.logprobs)), options)
+        return
+    _check_counts_first(source, options)
+    with contextlib.ExitStack() as stack:
+        scored = options.logprobs and stack.enter_context(open_source(options.logprobs))
+        yield from _parse(source, scored or None, options)
+
+
+def cut(source: Source, options: Options) -> Iterator[Cut]:
+    _check_counts_first(source, options)
+    runs = runs_of_lines(source, lines_per_sentence(options), count_blank=True)
+    if options.logprobs is None:
+        yield from runs
+        return
+    with open_source(options.logprobs) as scored:
+        values = runs_of_lines(scored, lines_per_sentence(options), count_blank=False)
+        for run, scores in zip_longest(runs, values):
+            if run is None or scores is None:
+                raise _unequal(scored, more=run is None)
+            yield run._replace(scores=scores)
+
+
+def _parse(source: Source, scored: Source | None, options: Options) -> Iterator[Candidates]:
+    lines = _paired(source, scored) if scored else ((t, 0, "") for _, t in source.all_lines())
+    for id, batch in enumerate(batches(lines, options, source.name), source.first_sentence):
+        texts, numbers, values = zip(*batch, strict=True)
+        if id == 0 and all(map(_WITH_SCORE.search, texts)):
+            warn(
+                f"{source.name}: the lines seem to hold a tab and a score, which is read as a "
+                "word; cut the scores out, and give them with --logprobs if you want them used"
+            )
+        locate = (scored or source).locator(numbers)
+        yield make_list(
+            texts,
+            options,
+            locate,
+            id=str(id),
+            units="text",
+            # Naming the file asks for its use.
+            kind="derivations" if scored else "samples",
+            scores=parse_numbers(values, locate) if scored else None,
+        )
+
+
+def _unequal(scored: Source, *, more: bool) -> InputError:
+    amount = "more" if more else "fewer"
+    return InputError(f"{scored.name} has {amount} log probabilities than there are lines")
+
+
+def _paired(source: Source, scored: Source) -> Iterator[tuple[str, int, str]]:
+    for text, value in zip_longest(source.all_lines(), scored.lines()):
+        if text is None or value is None:
+            raise _unequal(scored, more=text is None)
+        yield text[1], value[0], value[1]
+
+
+def _check_counts_first(source: Source, options: Options) -> None:
+    """A wrong count spoils every sentence, so a file that can be read twice is counted first."""
+    size = lines_per_sentence(options)
+    if not is_regular(source.path):
+        return
+    with open_source(source.path) as again:
+        total = again.count_lines()
+    check_divides(size, total, source.name)
+    if options.logprobs is not None and is_regular(options.logprobs):
+        with open_source(options.logprobs) as scored:
+            count = sum(1 for _ in scored.lines())
+        if count != total:
+            raise InputError(f"it has {total:,} lines, but {scored.name} has {count:,}")

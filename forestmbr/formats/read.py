@@ -1,0 +1,216 @@
+"""From paths to forests and lists: finds the files, recognises each, and applies the weights."""
+
+import os
+import re
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from forestmbr.core.candidates import Candidates, Kind
+from forestmbr.core.errors import InputError, check_choice, warn
+from forestmbr.core.forest import Forest
+from forestmbr.core.units import Units
+from forestmbr.formats.catalog import FORMATS, Format
+from forestmbr.formats.options import Options, PathLike, PlfScores, flag
+from forestmbr.formats.scan.source import Source, open_source
+from forestmbr.formats.weights import read_weights
+
+
+def read(
+    paths: PathLike | Iterable[PathLike],
+    *,
+    format: str | None = None,
+    weights: PathLike | Mapping[str, float] | None = None,
+    scale: float = 1.0,
+    word_reward: float = 0.0,
+    units: Units | None = None,
+    acceptor: bool | None = None,
+    symbols: PathLike | None = None,
+    acoustic_scale: float | None = None,
+    lm_scale: float | None = None,
+    plf_scores: PlfScores | None = None,
+    kind: Kind | None = None,
+    num_candidates: int | None = None,
+    logprobs: PathLike | None = None,
+    field_names: Mapping[str, str] | None = None,
+    length_penalty: float | None = None,
+    log_base: float | None = None,
+) -> Iterator[Forest | Candidates]:
+    """Yield each sentence's forest, lattice or list, reading no further than it needs to.
+
+    Args:
+        paths: Files, which may be compressed; folders, read in numeric order; or ``"-"``.
+        format: Needed only where the content does not settle it.
+        weights: Feature weights, or their file. They replace any scores that the input has.
+        scale: Multiplies every score.
+        word_reward: Added for every word, after scaling.
+        units: What the symbols are: ``tokens``, raw ``text``, or a subword scheme to join them by.
+        acceptor: Whether OpenFst text is an acceptor or a transducer.
+        symbols: The table that turns a lattice's numbers into words.
+        acoustic_scale: Multiplies a speech lattice's acoustic scores.
+        lm_scale: Multiplies its language-model scores.
+        plf_scores: Whether PLF holds natural ``logs`` or ``probabilities``.
+        kind: Whether a list holds ``samples``, ``derivations`` or ``distinct`` strings.
+        num_candidates: The lines for each sentence, in a list without sentence ids.
+        logprobs: A file with the natural-log probability of each line of flat text.
+        field_names: Other names for the fields of JSON Lines, as in ``{"samples": "outputs"}``.
+        length_penalty: The exponent of the length by which a toolkit divided its scores.
+        log_base: The base of fairseq's scores.
+    """
+    options = checked_options(
+        format,
+        weights,
+        scale=scale,
+        word_reward=word_reward,
+        units=units,
+        acceptor=acceptor,
+        symbols=symbols,
+        acoustic_scale=acoustic_scale,
+        lm_scale=lm_scale,
+        plf_scores=plf_scores,
+        kind=kind,
+        num_candidates=num_candidates,
+        logprobs=logprobs,
+        field_names=field_names,
+        length_penalty=length_penalty,
+        log_base=log_base,
+    )
+    return _read_files(find_files(paths), format, options)
+
+
+def checked_options(
+    format: str | None, weights: PathLike | Mapping[str, float] | None = None, **others: Any
+) -> Options:
+    if format is not None:
+        check_choice("format", format, FORMATS)
+    mapping = read_weights(weights) if isinstance(weights, str | os.PathLike) else weights
+    return Options(weights=mapping, **others)
+
+
+def count_sentences(paths: Iterable[PathLike], format: str | None) -> int | None:
+    """How many sentences there are, if a glance at the first of several files suggests it."""
+    files = find_files(paths)
+    if len(files) < 2 or not Path(files[0]).is_file():
+        return None
+    with open_source(files[0]) as source:
+        rows = [FORMATS[format]] if format else _matching(source)
+    return len(files) if rows and all(row.single for row in rows) else None
+
+
+def find_files(paths: PathLike | Iterable[PathLike]) -> list[str]:
+    files: list[str] = []
+    for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        path = os.fspath(given)
+        if path != "-" and Path(path).is_dir():
+            inside = [p for p in Path(path).iterdir() if p.is_file() and p.name[0] != "."]
+            if not inside:
+                raise InputError(f"{path}: there are no files in this folder")
+            files += map(str, sorted(inside, key=_numeric_order))
+        elif path == "-" or Path(path).exists():
+            files.append(path)
+        else:
+            raise FileNotFoundError(f"{path}: no such file or folder")
+    return files
+
+
+def _numeric_order(path: Path) -> tuple[list[str | int], str]:
+    parts = re.split(r"([0-9]+)", path.name)
+    return [int(part) if i % 2 else part for i, part in enumerate(parts)], path.name
+
+
+def _read_files(
+    files: Sequence[str], format: str | None, given: Options
+) -> Iterator[Forest | Candidates]:
+    check_logprobs(files, given)
+    unwarned = [True]
+    for path in files:
+        with open_source(path) as source:
+            row = FORMATS[format] if format else recognise(source, given)
+            options = options_for(source.name, row, given, strict=True)
+            reader = partial(row.module.read, source, options)
+            yield from finished(reader, source, options, unwarned)
+
+
+def check_logprobs(files: Sequence[str], given: Options) -> None:
+    if given.logprobs is not None and len(files) > 1:
+        raise InputError(f"--logprobs runs parallel to one file, but there are {len(files)}")
+
+
+def options_for(name: str, row: Format, given: Options, *, strict: bool) -> Options:
+    """Those that apply to this file's format."""
+    foreign: dict[str, Any] = {o: None for o in given.particular if o not in row.options}
+    if foreign and strict:
+        other = "give --format text" if "num_candidates" in foreign else "name another --format"
+        raise InputError(
+            f"{name}: {flag(next(iter(foreign)))} does not apply to the format "
+            f"{row.name}; leave it out, or {other}"
+        )
+    return replace(given, **foreign) if foreign else given
+
+
+def finished(
+    reader: Callable[[], Iterable[Forest | Candidates]],
+    source: Source,
+    options: Options,
+    unwarned: list[bool] | None = None,
+) -> Iterator[Forest | Candidates]:
+    """A reader's items, reweighted. Files that share ``unwarned`` share one warning."""
+    unwarned = [True] if unwarned is None else unwarned
+    try:
+        for item in reader():
+            if unwarned and (mismatch := _weights_mismatch(item, options.weights)):
+                warn(f"{source.name}: {mismatch}")
+                unwarned.clear()
+            yield _adjusted(item, options)
+    except InputError as error:
+        if str(error).startswith(source.name):
+            raise
+        raise InputError(f"{source.name}: {error}") from None
+
+
+def _matching(source: Source) -> list[Format]:
+    return [row for row in FORMATS.values() if row.opens(source.head)]
+
+
+def recognise(source: Source, options: Options) -> Format:
+    rows = _matching(source)
+    if len(rows) == 1:
+        return rows[0]
+    if rows:
+        names = " or ".join(row.name for row in rows)
+        raise InputError(f"{source.name}: this could be {names}; say which with --format")
+    if options.num_candidates is not None and source.head:
+        return FORMATS["text"]
+    if not source.head.removeprefix(BOM_UTF8).strip():
+        raise InputError(
+            f"{source.name}: the file is empty (for an empty FST, give --format openfst)"
+        )
+    next(source.blocks())  # a wrong encoding is the likelier cause, and has its own message
+    raise InputError(
+        f"{source.name}: the format is not recognised; name it with --format or, "
+        "for plain text with N candidates a sentence, give -n N"
+    )
+
+
+def _weights_mismatch(item: Forest | Candidates, weights: Mapping[str, float] | None) -> str | None:
+    if not weights or not (item.num_edges if isinstance(item, Forest) else len(item)):
+        return None
+    if item.features is None:
+        return f"sentence {item.id} has no features, so the weights are not used"
+    if any(name in weights for name in item.features.names):
+        return None
+    some = ", ".join(map(repr, item.features.names[:3]))
+    return (
+        f"the weights name no feature of sentence {item.id} (such as {some}), so all scores are 0"
+    )
+
+
+def _adjusted(item: Forest | Candidates, options: Options) -> Forest | Candidates:
+    if options.units is not None and isinstance(item, Forest):
+        item = replace(item, units=options.units)
+    if options.weights is not None and item.features is not None:
+        item = item.with_weights(options.weights)
+    return item.scaled(options.scale).with_word_reward(options.word_reward)

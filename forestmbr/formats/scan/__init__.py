@@ -1,0 +1,1 @@
+"""From bytes to lines, fields, numbers and sentences."""

@@ -1,0 +1,1 @@
+"""Edit alignment of texts with each other and with lattices."""

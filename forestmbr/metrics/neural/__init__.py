@@ -1,0 +1,1 @@
+"""Metrics that are torch models, and their checkpoints."""
