@@ -36,7 +36,7 @@ def write_inputs(folder):
             model.final_logits_bias[0, tokenizer.eos_token_id] = 3.0
         model.save_pretrained(folder / family)
         tokenizer.save_pretrained(folder / family)
-    _seeded(GaussianPolicy(width=16, alpha=0.9, beta=0.3)).save(folder / "policy.safetensors")
+    _seeded(GaussianPolicy(width=16, alpha=5.0, beta=2.0)).save(folder / "policy.safetensors")
 
 
 @torch.no_grad()

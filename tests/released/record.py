@@ -12,6 +12,7 @@ k-best search's buffers, which would otherwise be noise that does not compress.
 """
 
 import pickle
+import pkgutil
 import re
 import tempfile
 import zipfile
@@ -19,7 +20,6 @@ from pathlib import Path
 from unittest import mock
 
 import forestmbr as fm
-from forestmbr.corpus.resuming import Sink
 from tests.released.calls import CALLS, PICKLES
 from tests.released.corpus import write_inputs
 from tests.released.running import (
@@ -35,14 +35,18 @@ from tests.released.running import (
 
 def interrupt(command):
     """Press Ctrl-C after two sentences."""
-    add = Sink.add
+    sink_class = pkgutil.resolve_name("forestmbr.corpus.resuming:Sink")  # as in 9ef2134
+    add = sink_class.add
 
     def add_two(sink, *arguments, **options):
         if sink.done.sentences == 2:
             raise KeyboardInterrupt
         add(sink, *arguments, **options)
 
-    with mock.patch.object(Sink, "add", add_two), mock.patch("tests.released.running._files", list):
+    with (
+        mock.patch.object(sink_class, "add", add_two),
+        mock.patch("tests.released.running._files", list),
+    ):
         run_command(command)
 
 
