@@ -8,8 +8,8 @@ from benchmarks.timing import report
 from benchmarks.translation_ideas import Setting
 from benchmarks.translation_runs import histories, later_stage, lines, results, run
 from benchmarks.translation_scores import HEADER, scored, with_length_penalty
+from forestmbr.nmt.beam_rules import lattice_consensus
 from forestmbr.nmt.defaults import PAPER_METRIC
-from forestmbr.nmt.translation import lattice_consensus
 
 STRIDES = {5: 1, 20: 1, 100: 6}  # the widest beam translates every n-th sentence
 # The development set's best.

@@ -18,8 +18,8 @@ from benchmarks.translation_runs import (
     samples,
 )
 from benchmarks.translation_scores import HEADER, bleu_of, scored, with_length_penalty
+from forestmbr.nmt.beam_rules import lattice_consensus
 from forestmbr.nmt.defaults import PAPER_METRIC
-from forestmbr.nmt.translation import lattice_consensus
 
 WEIGHTS = [(0, 0), (0.3, 0.001), (1, 0.001), (1, 0.01)]
 MORE_WEIGHTS = [(1, 0), (4, 0.003)]

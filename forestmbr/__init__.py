@@ -15,8 +15,7 @@ if TYPE_CHECKING:
     from forestmbr.core.errors import InputError, InputWarning
     from forestmbr.core.forest import Forest
     from forestmbr.core.networkx import from_networkx, to_networkx
-    from forestmbr.corpus.combine import combine
-    from forestmbr.corpus.decode import decode
+    from forestmbr.corpus.decode import combine, decode
     from forestmbr.corpus.translate import translate_file
     from forestmbr.decoding.oracle import oracle
     from forestmbr.decoding.rules.consensus import consensus

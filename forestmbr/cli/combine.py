@@ -1,43 +1,25 @@
-"""``forestmbr combine``: system combination by exact MBR."""
+"""``forestmbr combine``: `decode` with a file for each system."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import click
 
-from forestmbr.cli.options.rules import Sectioned, deciding_options
-from forestmbr.cli.settings import Numbers
-from forestmbr.core.units import UNITS
+import forestmbr as fm
+from forestmbr.cli.options.deciding import deciding_flags
+from forestmbr.cli.options.flags import Sectioned
+from forestmbr.cli.options.outputs import run_flags, write_run
 
 
 @click.command(cls=Sectioned)
 @click.argument("paths", metavar="FILE...", nargs=-1, required=True)
-@click.option(
-    "--system-weights",
-    type=Numbers(),
-    help="How much each file counts as evidence, in their order.  [default: equally]",
-)
-@click.option(
-    "--units",
-    type=click.Choice(UNITS),
-    default="text",
-    help="What the lines are: final tokens, raw text, or subwords to be joined.",
-)
-@deciding_options
-def combine(
-    paths: Sequence[str],
-    output: str,
-    nbest: int | None,
-    as_json: bool,
-    ids: bool,
-    resume: bool,
-    **options: Any,
-) -> None:
-    """Choose each line from several systems' outputs.
+@run_flags
+@deciding_flags
+def combine(paths: Sequence[str], **options: Any) -> None:
+    """Decide each line from several systems' outputs.
 
-    Each FILE has one line for each sentence. The choice is the line that is most like the others.
+    Each FILE has one line for each sentence. By default, the choice is the line that is most like
+    the others. Of the flags for reading, --units is for these files, and the rest are for
+    --hypotheses, --evidence and --mix.
     """
-    from forestmbr.corpus import combine as combining
-
-    run = combining.combine(paths, **options)
-    run.write(output, nbest=nbest, as_json=as_json, ids=ids, resume=resume, progress=True)
+    write_run(fm.combine, list(paths), **options)

@@ -2,27 +2,29 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import forestmbr as fm
-from forestmbr.cli.metric_names import METRIC
-from forestmbr.cli.options.inputs import Inputs, reading_options
-from forestmbr.cli.options.rules import k_option
-from forestmbr.cli.output import output_option
+from forestmbr.cli.options.flags import Sectioned
+from forestmbr.cli.options.inputs import with_inputs
+from forestmbr.cli.options.outputs import output_flag
+from forestmbr.cli.options.rules import rule_flags
 from forestmbr.core.errors import InputError, warn
-from forestmbr.decoding.catalog import RULES, apply_rule
-from forestmbr.drawing.picture import FORMATS, encoded, format_for
+from forestmbr.core.files import protecting
+from forestmbr.decoding.catalog import Rule
+from forestmbr.drawing.picture import FORMATS, format_for
 
 if TYPE_CHECKING:
     from forestmbr.core.candidates import Candidates
     from forestmbr.core.forest import Forest
     from forestmbr.core.history import BeamHistory
+    from forestmbr.corpus.items import Items
 
 
-@click.command()
-@output_option
+@click.command(cls=Sectioned)
+@output_flag
 @click.option(
     "--to",
     type=click.Choice(FORMATS),
@@ -30,30 +32,23 @@ if TYPE_CHECKING:
 )
 @click.option("--id", metavar="ID", help="The sentence to draw.  [default: the first]")
 @click.option(
-    "--rule",
-    type=click.Choice(RULES),
-    help="Mark this rule's choice.  [default: consensus for a forest, mbr for a list]",
-)
-@click.option("--metric", type=METRIC, help="The rule's metric, as for decode.  [default: bleu]")
-@k_option
-@click.option(
     "--max-edges",
     type=click.IntRange(min=1),
     metavar="N",
     help="Prune to N edges.  [default: 40 more than the marked paths have]",
 )
 @click.option("--dead-ends", is_flag=True, help="Beam histories: add branches that led nowhere.")
-@reading_options
+@rule_flags()
+@with_inputs
 def draw(
-    inputs: Inputs,
+    inputs: Items,
     output: str,
     to: str | None,
     id: str | None,
     rule: str | None,
-    metric: str | None,
-    k: int | None,
     max_edges: int | None,
     dead_ends: bool,
+    **options: Any,
 ) -> None:
     """Draw a forest or lattice as SVG, PNG or DOT.
 
@@ -61,18 +56,17 @@ def draw(
     PNG need Graphviz.
     """
     format = (to or "dot") if output == "-" else format_for(output, to)
-    item = _sentence(inputs, id)
+    deciding, item = Rule(rule, options), _sentence(inputs, id)
     history = _history(inputs, item.id) if dead_ends else None
-    decision = apply_rule(rule, item, metric=metric, k=k)
+    decision = deciding.apply(item)
     chosen = None if rule == "viterbi" else decision
-    picture = fm.draw(item, chosen=chosen, history=history, max_edges=max_edges)
-    if output == "-":
-        click.echo(encoded(picture, format), nl=False)
-    else:
-        picture.save(output, format=format)
+    with protecting(path for paths in deciding.files.values() for path in paths):
+        fm.draw(item, chosen=chosen, history=history, max_edges=max_edges).save(
+            output, format=format
+        )
 
 
-def _sentence(inputs: Inputs, id: str | None) -> Forest | Candidates:
+def _sentence(inputs: Items, id: str | None) -> Forest | Candidates:
     items, ids = iter(inputs), []
     for item in items:
         if id is None and next(items, None) is not None:
@@ -85,7 +79,7 @@ def _sentence(inputs: Inputs, id: str | None) -> Forest | Candidates:
     raise InputError(f"no sentence has the id {id!r}; the ids run from {ids[0]!r} to {ids[-1]!r}")
 
 
-def _history(inputs: Inputs, id: str) -> BeamHistory:
+def _history(inputs: Items, id: str) -> BeamHistory:
     from forestmbr.formats.lattices.history import read_histories
 
     try:

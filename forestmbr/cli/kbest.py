@@ -1,43 +1,50 @@
 """``forestmbr kbest``."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import click
 
 import forestmbr as fm
-from forestmbr.cli.options.inputs import Inputs, reading_options
-from forestmbr.cli.output import json_line, json_option, open_output, output_option
+from forestmbr.cli.options.flags import Sectioned
+from forestmbr.cli.options.inputs import with_inputs
+from forestmbr.cli.options.outputs import json_flag, output_flag
+from forestmbr.core.errors import InputError, warn
+from forestmbr.core.files import writing
+from forestmbr.formats.output.lines import barred_line, json_line
+
+if TYPE_CHECKING:
+    from forestmbr.corpus.items import Items
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.option("-k", default=10, type=click.IntRange(1), help="How many for each sentence.")
 @click.option("--unique", is_flag=True, help="List each string once, by its best derivation.")
 @click.option("--features/--no-features", default=True, help="Leaving them out is quicker.")
-@json_option
-@output_option
-@reading_options
-def kbest(inputs: Inputs, k: int, unique: bool, features: bool, as_json: bool, output: str) -> None:
+@json_flag
+@output_flag
+@with_inputs
+def kbest(inputs: Items, k: int, unique: bool, features: bool, as_json: bool, output: str) -> None:
     """List the best derivations or strings.
 
     Each line is id ||| text ||| features ||| score.
     """
-    from forestmbr.core.errors import warn
-    from forestmbr.formats.lists.nbest import nbest_line
+    from forestmbr.formats.lists.nbest import feature_field
 
-    with open_output(output) as stream:
+    def line(id: str, text: str, vector: dict[str, float], score: float) -> bytes:
+        if as_json:
+            return json_line({"id": id, "text": text, "features": vector, "score": score}).encode()
+        try:
+            return barred_line(id, text, feature_field(vector), f"{score:.12g}").encode()
+        except InputError as error:
+            raise InputError(f"sentence {id!r}: {error}") from None
 
-        def write(id: str, text: str, vector: dict[str, float], score: float) -> None:
-            if as_json:
-                stream.write(
-                    json_line({"id": id, "text": text, "features": vector, "score": score})
-                )
-            else:
-                stream.write(nbest_line(id, text, vector, score) + "\n")
-
+    with writing(output) as stream:
         for evidence in inputs:
-            best = None
+            id, best = evidence.id, None
             for best in fm.kbest(evidence, k, unique=unique):
-                write(evidence.id, best.text, best.features if features else {}, best.score)
+                stream.write(line(id, best.text, best.features if features else {}, best.score))
             if best is None:
-                warn(
-                    f"sentence {evidence.id} has no derivation; an impossible entry keeps its place"
-                )
-                write(evidence.id, "", {}, float("-inf"))
+                warn(f"sentence {id} has no derivation; an impossible entry keeps its place")
+                stream.write(line(id, "", {}, float("-inf")))

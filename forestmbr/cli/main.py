@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from forestmbr.core.errors import InputError, InputWarning, MissingExtraError
+from forestmbr.core.errors import InputError, InputWarning, MissingExtraError, SentenceMemoryError
 
 # Each is the function of that name in the module of that name.
 _COMMANDS = (
@@ -53,6 +53,9 @@ class _Commands(click.Group):
         except (InputError, MissingExtraError, OSError) as error:
             _say(f"error: {error}")
             ctx.exit(2)
+        except MemoryError as error:
+            _say(f"error: {error if isinstance(error, SentenceMemoryError) else 'out of memory'}")
+            ctx.exit(2)
         finally:
             logger.removeHandler(handler)
 
@@ -65,7 +68,8 @@ class _Notices(logging.Handler):
 def _say(message: str) -> None:
     from tqdm import tqdm
 
-    tqdm.write(f"forestmbr: {message}", file=sys.stderr)
+    line = message.replace("\n", "\\n").replace("\r", "\\r")  # an id may hold a line break
+    tqdm.write(f"forestmbr: {line}", file=sys.stderr)
 
 
 @click.group(

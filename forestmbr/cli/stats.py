@@ -8,13 +8,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import forestmbr as fm
-from forestmbr.cli.options.inputs import Inputs, reading_options
-from forestmbr.cli.output import json_line, json_option, open_output, output_option, tsv_field
-from forestmbr.cli.references import read_references, references_option
+from forestmbr.cli.options.flags import Sectioned
+from forestmbr.cli.options.inputs import references_flag, with_inputs
+from forestmbr.cli.options.outputs import json_flag, output_flag
+from forestmbr.core.files import writing
+from forestmbr.formats.output.lines import json_line, tsv_field
 
 if TYPE_CHECKING:
     from forestmbr.core.candidates import Candidates
     from forestmbr.core.forest import Forest
+    from forestmbr.corpus.items import Items
 
 # Widths are fixed, so that each row can be printed as soon as it is known.
 _COLUMNS = {
@@ -32,22 +35,24 @@ _COLUMNS = {
 }
 
 
-@click.command()
-@references_option
-@json_option
-@output_option
-@reading_options
-def stats(inputs: Inputs, references: Sequence[str], as_json: bool, output: str) -> None:
+@click.command(cls=Sectioned)
+@references_flag
+@json_flag
+@output_flag
+@with_inputs
+def stats(inputs: Items, references: Sequence[str] | None, as_json: bool, output: str) -> None:
     """Show size, log Z, entropy, expected length and the best text.
 
     With references, also the oracle's sentence BLEU and the density: the words on all edges for
     each word of a reference.
     """
-    from forestmbr.corpus.parallel_inputs import aligned
+    from forestmbr.corpus.inputs import aligned, common_length
+    from forestmbr.formats.scan.source import read_lines
 
-    streams, oracles, bests = read_references(references), [], []
-    parallel = {"references": zip(*streams, strict=True)} if streams else {}
-    with open_output(output) as stream:
+    common_length(references or ())
+    streams, oracles, bests = list(map(read_lines, references or ())), [], []
+    parallel = {"references": zip(*streams, strict=False)} if streams else {}
+    with writing(output) as stream:
         for number, (evidence, beside) in enumerate(aligned(inputs, parallel)):
             record = _describe(evidence)
             if streams:
@@ -55,7 +60,7 @@ def stats(inputs: Inputs, references: Sequence[str], as_json: bool, output: str)
                 oracles.append(record["oracle"])
                 bests.append(record["viterbi"])
             if as_json:
-                stream.write(json_line(record))
+                stream.write(json_line(record).encode())
                 continue
             shown = [name for name in _COLUMNS if name in record]
             if number == 0:
@@ -94,6 +99,11 @@ def _describe(evidence: Forest | Candidates) -> dict[str, Any]:
     }
 
 
-def _row(cells: dict[str, str]) -> str:
-    padded = (format(tsv_field(cell), _COLUMNS[name][0]) for name, cell in cells.items())
-    return "  ".join(padded).rstrip(" ") + "\n"
+def _row(cells: dict[str, str]) -> bytes:
+    """Spell a row. Spaces divide its fields, so only the last may hold any."""
+    fields = {name: tsv_field(cell) for name, cell in cells.items()}
+    *padded, text = (
+        format(fields[n].replace(" ", "\\x20") if n == "id" else fields[n], _COLUMNS[n][0])
+        for n in fields
+    )
+    return ("  ".join([*padded, text] if text else padded) + "\n").encode()

@@ -11,17 +11,23 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from forestmbr import training
-from forestmbr.cli.metric_names import METRIC
-from forestmbr.cli.options.inputs import Inputs, reading_options
-from forestmbr.cli.references import read_references, references_option
+from forestmbr.cli.options.flags import Sectioned, flag, flags, together
+from forestmbr.cli.options.inputs import references_flag, with_inputs
+from forestmbr.cli.translate import model_flag
 from forestmbr.core.errors import InputError, require
-from forestmbr.nmt import defaults as settings
+from forestmbr.core.files import check_outputs, protecting, target_of
+from forestmbr.core.options import given
+from forestmbr.metrics.catalog import resolve_metric
+from forestmbr.nmt.defaults import ALPHA, BETA
+from forestmbr.nmt.loading import Loading
+from forestmbr.nmt.presets import Prompting, translation_rules
 from forestmbr.training.defaults import COBLEU, ESTIMATOR, POLICY
 
 if TYPE_CHECKING:
+    from forestmbr.corpus.items import Items
     from forestmbr.metrics.neural.trainable import Trainable
 
-_POSITIVE = click.IntRange(min=1)
+_STAGE = translation_rules()["later-stage"].options
 
 
 @click.group()
@@ -53,15 +59,18 @@ def _trainer(
         )
         @click.option("--plot", metavar="FILE", help="Draw the losses.  [default: OUTPUT.png]")
         @functools.wraps(command)
-        def run(output: str, checkpoint: str | None, plot: str | None, **options: Any) -> None:
+        def run(
+            *inputs: Items, output: str, checkpoint: str | None, plot: str | None, **options: Any
+        ) -> None:
             from forestmbr.training.plotting import check_plot, plot_losses
 
             state, plot = checkpoint or f"{output}.checkpoint", plot or f"{output}.png"
             _check_files(output, state, plot)
+            check_outputs({"result": output, "plot": plot})
             for module in ["matplotlib", "safetensors", "torch"] + ["transformers"] * runs_model:
                 require(module, extra="train,transformers" if runs_model else "train")
             check_plot(plot)
-            model = command(checkpoint=state, progress=True, **options)
+            model = command(*inputs, checkpoint=state, progress=True, **options)
             model.save(output)
             plot_losses(model.losses, loss, plot, logarithmic=logarithmic)
             if checkpoint is None:
@@ -84,46 +93,56 @@ def _check_files(*paths: str) -> None:
     for path in paths:
         if path == "-" or Path(path).is_dir():
             raise InputError(f"{path}: name a file to write")
-        if not Path(path).parent.is_dir():
-            raise InputError(f"{path}: its folder does not exist")
+        target_of(path)
 
 
-@train.command()
-@references_option
+def _required(references: Sequence[str] | None) -> list[Path]:
+    if not references:
+        raise click.UsageError("Missing option '--references'.")
+    return list(map(Path, references))
+
+
+def _protecting_sources(command: Callable[..., None]) -> Callable[..., None]:
+    """Keep the policy's outputs off the files that it reads."""
+
+    @functools.wraps(command)
+    def run(**options: Any) -> None:
+        metrics = (resolve_metric(options[name]) for name in ("metric", "reward") if options[name])
+        files = [options["file"], *(options["references"] or ()), *Path(options["model"]).glob("*")]
+        with protecting([*files, *(path for metric in metrics for path in metric.files)]):
+            command(**options)
+
+    return run
+
+
+@train.command(cls=Sectioned)
+@references_flag
 @click.option("--metric", default="bleu", metavar="NAME", help="Such as bleu:tokenize=zh.")
 @click.option("--l2", default=COBLEU["l2"], help="Penalise the squared distance from --weights.")
-@reading_options
+@with_inputs
 @_trainer(COBLEU, "-log CoBLEU")
-def cobleu(inputs: Inputs, references: Sequence[str], **options: Any) -> Trainable:
+def cobleu(inputs: Items, references: Sequence[str], **options: Any) -> Trainable:
     """Fit feature weights for consensus decoding.
 
     Training starts from --weights times --scale, or else from 0. Decode with the file that it
     writes as --weights, and with no scale.
     """
-    from forestmbr.formats.weights import read_weights
-
-    if not references:
-        raise click.UsageError("Missing option '--references'.")
-    if inputs.options["word_reward"]:
+    paths, reading = _required(references), inputs.options
+    if reading.word_reward:
         raise InputError("CoBLEU scores by features alone; leave out --word-reward")
-    given, scale = inputs.options["weights"], inputs.options["scale"]
-    weights = (
-        {name: scale * weight for name, weight in read_weights(given).items()} if given else {}
-    )
-    inputs = replace(inputs, options={**inputs.options, "weights": weights or None})
-    model: Trainable = training.train_cobleu(
-        inputs, read_references(references), weights=weights, **options
-    )
+    weights = {name: reading.scale * weight for name, weight in (reading.weights or {}).items()}
+    inputs.options = replace(reading, weights=weights or None)
+    model: Trainable = training.train_cobleu(inputs, paths, weights=weights, **options)
     return model
 
 
-@train.command()
+@train.command(cls=Sectioned)
 @click.option("--metric", default="bleu", metavar="NAME", help="The token-overlap metric to learn.")
 @click.option("--hidden", default=ESTIMATOR["hidden"], help="The LSTM's width.")
 @click.option("--vocabulary", default=ESTIMATOR["vocabulary"], help="Token ids for a sentence.")
-@reading_options
+@with_inputs
 @_trainer(ESTIMATOR, "squared error", logarithmic=True)
-def estimator(inputs: Inputs, **options: Any) -> Trainable:
+def estimator(inputs: Items, **options: Any) -> Trainable:
     """Fit an LSTM to a metric, on pairs of each sentence's texts.
 
     Use the file that it writes as --metric estimator:FILE.
@@ -132,27 +151,23 @@ def estimator(inputs: Inputs, **options: Any) -> Trainable:
     return model
 
 
-@train.command()
+@train.command(cls=Sectioned)
 @click.argument("file")
-@references_option
-@click.option("--model", required=True, metavar="NAME", help="A Hugging Face model, or its folder.")
-@click.option("--prefix", default="", show_default=False, help="As for translate.")
-@click.option("--suffix", default="", show_default=False, help="As for translate.")
-@click.option("--source-lang", metavar="CODE", help="As for translate.")
-@click.option("--target-lang", metavar="CODE", help="As for translate.")
-@click.option("--beam", type=_POSITIVE, metavar="N", help="As for translate.")
-@click.option("--metric", type=METRIC, help="As for translate: for the risks.")
-@click.option("--device", default="cpu", help="As for translate.")
-@click.option("--max-new-tokens", type=_POSITIVE, metavar="N", help="As for translate.")
-@click.option("--steps", type=_POSITIVE, metavar="N", help="As for translate.")
-@click.option("--evidence", type=click.Choice(settings.EVIDENCE), help="As for translate.")
-@click.option("--alpha", default=settings.ALPHA, help="The risk's weight before training.")
-@click.option("--beta", default=settings.BETA, help="The length penalty's weight before training.")
-@click.option("--reward", type=METRIC, default="bleu", help="Scores outputs against references.")
+@references_flag
+@model_flag
+@flags(Loading, "As for translate", only="device")
+@flags(Prompting, "As for translate", only="prefix suffix source_lang target_lang max_new_tokens")
+@together(
+    flag(_STAGE[name], "As for translate") for name in ("beam", "metric", "steps", "evidence")
+)
+@click.option("--alpha", default=ALPHA, help="The risk's weight before training.")
+@click.option("--beta", default=BETA, help="The length penalty's weight before training.")
+@click.option("--reward", metavar="NAME", default="bleu", help="Scores outputs against references.")
 @click.option("--pairs", default=POLICY["pairs"], help="Pairs of actions to try on each sentence.")
+@_protecting_sources
 @_trainer(POLICY, "reward lost to beam search", runs_model=True)
 def policy(
-    file: str, references: Sequence[str], model: str, device: str, **options: Any
+    file: str, references: Sequence[str], model: str, device: str | None, **options: Any
 ) -> Trainable:
     """Learn the later stage's two weights for each line of FILE, by REINFORCE.
 
@@ -162,9 +177,8 @@ def policy(
     from forestmbr.nmt.loading import load
     from forestmbr.training.references import reference_streams
 
-    if not references:
-        raise click.UsageError("Missing option '--references'.")
     sources = read_lines(file)
-    streams = reference_streams(read_references(references), len(sources))
-    trained: Trainable = training.train_policy(*load(model, device), sources, streams, **options)
+    streams = reference_streams(_required(references), len(sources))
+    loaded = load(model, device or "cpu")
+    trained: Trainable = training.train_policy(*loaded, sources, streams, **given(options))
     return trained

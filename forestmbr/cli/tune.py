@@ -1,41 +1,38 @@
 """``forestmbr tune``."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import click
 
-from forestmbr.cli.metric_names import METRIC
-from forestmbr.cli.options.inputs import Inputs, reading_options
-from forestmbr.cli.references import evaluate_option, read_references, references_option
-from forestmbr.cli.settings import rule_options
-from forestmbr.core.errors import InputError
-from forestmbr.decoding.catalog import RULES
+from forestmbr.cli.options.deciding import deciding_flags
+from forestmbr.cli.options.flags import Sectioned
+from forestmbr.cli.options.inputs import format_flag, inputs_argument
+from forestmbr.core.files import check_not_input, protecting
 
 
-@click.command()
-@references_option
+@click.command(cls=Sectioned)
+@inputs_argument
 @click.option("-o", "--output", required=True, metavar="FILE", help="Write the settings here.")
-@evaluate_option
+@click.option("--combine", is_flag=True, help="Each INPUT is one system's file, as for combine.")
 @click.option("--folds", default=5, type=click.IntRange(2), help="For the cross-validation.")
-@click.option("--rule", type=click.Choice(RULES), help="As for decode.")
-@click.option("--metric", type=METRIC, metavar="NAME", help="As for decode.")
-@click.option("-k", type=click.IntRange(1), metavar="K", help="As for decode.")
-@click.option("--weighting", type=click.Choice(["scores", "average"]), help="As for decode.")
-@rule_options
-@reading_options
-def tune(inputs: Inputs, references: Sequence[str], output: str, **options: Any) -> None:
+@deciding_flags
+@format_flag
+def tune(paths: Sequence[str], output: str, combine: bool, folds: int, **options: Any) -> None:
     """Find the settings that suit a development set.
 
     It searches the scale, the word reward and those of the rule's options that are not given,
-    and prints a cross-validated comparison with Viterbi.
+    and prints a cross-validated comparison with Viterbi, or with the best combined system.
     """
-    from forestmbr.training import tuning
+    from forestmbr.training.tuning import tuned, tuning_plan
 
+    references, evaluate = options.pop("references"), options.pop("evaluate")
     if not references:
         raise click.UsageError("Missing option '--references'.")
-    if (inputs.options["scale"], inputs.options["word_reward"]) != (1, 0):
-        raise InputError("tune finds --scale and --word-reward itself; leave them out")
-    result = tuning.tune(inputs, read_references(references), progress=True, **options)
-    click.echo(result)  # first, so that a file that cannot be written loses nothing
-    result.save(output)
+    plan = tuning_plan(list(paths), options, combine)
+    with protecting([*plan.all_files, *references]):
+        check_not_input(output)
+        result = tuned(plan, list(map(Path, references)), evaluate, folds, progress=True)
+        click.echo(result, err=output == "-")  # first, so that an unwritable file loses nothing
+        result.save(output)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,13 +14,11 @@ from forestmbr.core.arrays import Floats, frozen
 from forestmbr.core.errors import InputError, check_choice
 from forestmbr.core.features import Features
 from forestmbr.core.forest import Forest, assemble
+from forestmbr.core.kinds import Kind, Weighting
 from forestmbr.core.scores import check_finite, checked_scores, scale_scores, softmax
 from forestmbr.core.texts import TextsLike, as_texts, on_host
 from forestmbr.core.units import UNITS, Units
 from forestmbr.core.vocabulary import Vocabulary
-
-Kind: TypeAlias = Literal["samples", "derivations", "distinct"]
-Weighting: TypeAlias = Literal["uniform", "counts", "scores", "average"]
 
 
 class Candidates:
@@ -90,6 +88,14 @@ class Candidates:
         """Each text's symbols: as given, or else the runs between spaces."""
         return tuple(map(tuple, self._symbols.tokens))
 
+    @cached_property
+    def spellings(self) -> dict[str, str]:
+        """The raw texts whose spacing a forest would lose, by how the forest spells them."""
+        if self.units != "text":
+            return {}
+        first = dict(zip(map(" ".join, self.tokens[::-1]), self.texts[::-1], strict=True))
+        return {spaced: text for spaced, text in first.items() if spaced != text}
+
     @property
     def probabilities(self) -> Floats:
         """Each entry's share of the evidence. All are zero if no entry is possible."""
@@ -133,6 +139,12 @@ class Candidates:
         if self.features is None:
             raise InputError(f"list {self.id} has no features to weight")
         return self._rescored(self.features.dot(weights))
+
+    def with_counts(self, counts: ArrayLike) -> Candidates:
+        """Let each entry count this many times."""
+        counted = copy.copy(self)
+        counted.counts = self._amounts("count", counts)
+        return counted
 
     def to_forest(self) -> Forest:
         """The same distribution as a forest of one node, whose edge ``i`` is entry ``i``."""

@@ -1,7 +1,7 @@
 """What every rule returns."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -84,6 +84,12 @@ class Decision:
                 break
             best.setdefault(self.hypotheses[position], float(self.gains[position]))
         return list(best.items())
+
+    def respelled(self, spellings: Mapping[str, str]) -> "Decision":
+        """Give hypotheses that went through a forest the spacing that they had in their list."""
+        if not spellings:
+            return self
+        return replace(self, hypotheses=[spellings.get(text, text) for text in self.hypotheses])
 
     def _repr_html_(self) -> str:
         from forestmbr.drawing.notebook import decision_html

@@ -18,6 +18,10 @@ class MissingExtraError(ImportError):
     """An optional dependency is not installed."""
 
 
+class SentenceMemoryError(MemoryError):
+    """Memory ran out, and the message names the sentence."""
+
+
 def warn(message: str) -> None:
     warnings.warn(message, InputWarning, stacklevel=3)
 
@@ -41,3 +45,9 @@ def require(module: str, *, extra: str) -> ModuleType:
         raise MissingExtraError(
             f'this needs {module}: in the forestmbr checkout, run pip install ".[{extra}]"'
         ) from error
+
+
+def out_of_memory(
+    place: str, remedy: str = "prune it, or give a lower -k or fewer --jobs"
+) -> MemoryError:
+    return SentenceMemoryError(f"{place}: out of memory; {remedy}")

@@ -22,11 +22,20 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from forestmbr.core.errors import InputError, warn
-from forestmbr.core.files import replacing
+from forestmbr.core.files import (
+    COMPRESSED,
+    begin_draft,
+    check_not_input,
+    install,
+    is_stream,
+    target_of,
+    writing,
+)
+from forestmbr.corpus.settings import file_digest
 
 NAME, VERSION = "forestmbr-resume", 1
 _SAVE_SECONDS = 1.0
-_COMPRESSED = ".gz", ".bz2", ".xz", ".zst"
+_NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
 class Done(NamedTuple):
@@ -40,8 +49,8 @@ class Done(NamedTuple):
 class Sink:
     """The output's stream, and after it one for each extra that the run collects."""
 
-    def __init__(self, streams: Sequence[IO[bytes]]) -> None:
-        self.streams = streams
+    def __init__(self, streams: Sequence[IO[bytes]], *, live: bool = False) -> None:
+        self.streams, self._live = streams, live
         self.done = Done(0, 0, [0] * len(streams), [0] * len(streams))
 
     def add(self, parts: Sequence[bytes], *, skipped: bool) -> None:
@@ -58,26 +67,22 @@ class Sink:
         self._added()
 
     def extras(self) -> Sequence[IO[bytes]]:
-        """To be read from their start, once every sentence is in."""
+        """Return the extras' streams, rewound, once every sentence is in."""
         for stream in self.streams[1:]:
             stream.seek(0)
         return self.streams[1:]
 
     def _added(self) -> None:
-        if self.streams[0] is getattr(sys.stdout, "buffer", None):
+        if self._live:
             self.streams[0].flush()
 
 
 @contextlib.contextmanager
 def open_stream(output: str, extras: int) -> Iterator[Sink]:
-    """For a run that cannot be resumed."""
-    with contextlib.ExitStack() as stack:
-        if output == "-":
-            sys.stdout.flush()
-        stream = sys.stdout.buffer if output == "-" else stack.enter_context(replacing(output))
-        yield Sink(
-            [stream, *(stack.enter_context(tempfile.TemporaryFile()) for _ in range(extras))]
-        )
+    """Open the output of a run that cannot be resumed."""
+    with writing(output) as stream, contextlib.ExitStack() as stack:
+        others = [stack.enter_context(tempfile.TemporaryFile()) for _ in range(extras)]
+        yield Sink([stream, *others], live=is_stream(output))
 
 
 @contextlib.contextmanager
@@ -98,14 +103,9 @@ def open_drafts(
             drafts.finish()
         except BaseException as error:
             drafts.abandon(error)
-            if isinstance(error, OSError) and error.errno in (
-                errno.ENOSPC,
-                errno.EDQUOT,
-                errno.EFBIG,
-            ):
-                raise OSError(
-                    f"{output}: {error.strerror}; make room, then give --resume"
-                ) from error
+            if isinstance(error, OSError) and error.errno in _NO_ROOM:
+                cause = f"{output}: {error.strerror}; make room, then give --resume"
+                raise OSError(cause) from error
             raise
     finally:
         for stream in drafts.streams:
@@ -116,19 +116,21 @@ def open_drafts(
 class _Drafts(Sink):
     def __init__(self, output: str, extras: int, identity: Mapping[str, Any]) -> None:
         self._output, self._identity = output, identity
-        self._target = Path(output).resolve()
-        if not self._target.parent.is_dir():
-            raise FileNotFoundError(f"{output}: its folder does not exist")
+        self._target = target_of(output)
         self.record = Path(f"{self._target}.resume")
         self._paths = [Path(f"{self._target}.partial{n or ''}") for n in range(1 + extras)]
+        for path in *self._paths, self.record, f"{self.record}.new":
+            check_not_input(str(path))
         if not self._paths[0].exists():
             self.record.unlink(missing_ok=True)  # its run ended as it was tidying up
         self._fresh = [path for path in self._paths if not path.exists()]
+        for path in self._fresh:
+            begin_draft(path, self._target)
         super().__init__([path.open("a+b") for path in self._paths])
         self._saved = time.monotonic()
 
     def lock(self) -> None:
-        """The system lifts this lock when the process ends, and forked workers do not share it."""
+        """Keep other runs out. The lock ends with the process, and forks do not share it."""
         try:
             if sys.platform != "win32":
                 self.streams[0].seek(0)
@@ -194,14 +196,14 @@ class _Drafts(Sink):
 
     def finish(self) -> None:
         self._save()
-        if self._target.suffix in _COMPRESSED:
+        if self._target.suffix in COMPRESSED:
             self.streams[0].seek(0)
-            with replacing(self._target) as stream:
+            with writing(self._target) as stream:
                 shutil.copyfileobj(self.streams[0], stream)
         else:
             if sys.platform == "win32":  # which cannot rename an open file
                 self.streams[0].close()
-            self._paths[0].replace(self._target)
+            install(self._paths[0], self._target)
         self._remove()
 
     def abandon(self, error: BaseException) -> None:
@@ -222,22 +224,19 @@ class _Drafts(Sink):
 
 
 def identify(settings: Mapping[str, Any], inputs: Mapping[str, Iterable[str]]) -> dict[str, Any]:
-    """What must not change before a run is resumed. ``inputs`` has the files of each role."""
+    """Return what must not change before a run is resumed. ``inputs`` has each role's files."""
     digests = {}
     for role, paths in inputs.items():
         digest = hashlib.sha256()
-        for path in map(Path, paths):
-            with path.open("rb") as stream:  # the name counts, as it can be a sentence's id
-                digest.update(
-                    os.fsencode(path.name) + hashlib.file_digest(stream, "sha256").digest()
-                )
+        for path in map(Path, paths):  # the name counts, as it can be a sentence's id
+            digest.update(os.fsencode(path.name) + file_digest(path))
         digests[role] = digest.hexdigest()
     shown = {name: _shown(value) for name, value in settings.items() if value is not None}
     return {"settings": shown, "inputs": digests}
 
 
 def _shown(value: object) -> str:
-    """The same in every process, and short."""
+    """Spell a setting briefly, and alike in every process."""
     if isinstance(value, Mapping):
         value = sorted(value.items())
     text = re.sub(" at 0x[0-9a-fA-F]+", "", str(value))

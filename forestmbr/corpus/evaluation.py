@@ -1,4 +1,7 @@
-"""Corpus scores against references, and sacreBLEU's paired bootstrap between outputs."""
+"""Corpus scores against references, and sacreBLEU's paired bootstrap between outputs.
+
+Sentence statistics come from private methods of sacreBLEU, so pyproject.toml bounds its version.
+"""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -59,15 +62,25 @@ class Evaluator:
         """Multiplies scores so that higher is better."""
 
     def statistics(self, sentence: int, text: str) -> Floats:
-        """What one sentence adds to the corpus's counts."""
+        """Return what one sentence adds to the corpus's counts."""
         own = [[stream[sentence]] for stream in self._references]
         return np.array(self._scorer._extract_corpus_statistics([text], own)[0], np.float64)
 
     def score(self, statistics: Floats) -> float:
         return float(self._scorer._compute_score_from_stats(statistics.tolist()).score)
 
+    def best(self, names: Sequence[str], rows: Sequence[Sequence[str]]) -> dict[str, list[str]]:
+        """Return the best of several outputs, under its name. A row has each one's sentence."""
+        columns = [[row[n] if row else "" for row in rows] for n in range(len(names))]
+        if len(names) == 1:
+            return {names[0]: columns[0]}
+        scorer = self._scorer
+        scorer._ref_cache = scorer._cache_references(self._references)
+        best = int(np.argmax([self.sign * scorer.corpus_score(c, None).score for c in columns]))
+        return {f"best system, {names[best]}": columns[best]}
+
     def compare(self, outputs: Mapping[str, Sequence[str]]) -> Comparison:
-        """Each output beside the first, with 1,000 resamples."""
+        """Compare each output with the first, by 1,000 resamples."""
         logging.getLogger("sacrebleu").setLevel(logging.WARNING)
         test = PairedTest(list(outputs.items()), {"": self._scorer}, self._references, "bs")
         signatures, table = test()
@@ -78,10 +91,6 @@ class Evaluator:
             same = found.p_value is not None and found.score == table[metric][0].score
             results[name] = Result(found.score, float(found.ci), 1.0 if same else found.p_value)
         return Comparison(metric, str(signature), results)
-
-
-def default_evaluation(rule: str) -> str:
-    return "wer" if rule == "word-error" else "bleu"
 
 
 def _corpus_metric(metric: object, units: Units) -> Any:

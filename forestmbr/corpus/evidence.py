@@ -1,96 +1,121 @@
-"""The work of `decode` on one sentence: its roles, its decision, and what explains it."""
+"""Step 2, evidence: a sentence's inputs are parsed, joined, weighted and given their roles."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
 
 from forestmbr.core.candidates import Candidates
+from forestmbr.core.decision import Decision
 from forestmbr.core.errors import InputError
 from forestmbr.core.forest import Forest
-from forestmbr.corpus.choosing import Rule
-from forestmbr.corpus.inputs import Parser
-from forestmbr.corpus.outcomes import Choice
-from forestmbr.decoding.explanation import explain
+from forestmbr.core.kinds import Join
+from forestmbr.corpus.inputs import Row
+from forestmbr.decoding.catalog import Rule
 from forestmbr.decoding.rules.viterbi import viterbi
-from forestmbr.formats.output.decisions import Form
+from forestmbr.formats.options import Options
 from forestmbr.formats.pieces import Piece, decoded_line
+from forestmbr.inference.subwords import join_subwords
 from forestmbr.inference.union import union
+
+Item: TypeAlias = Forest | Candidates
+MAIN = "the input"
 
 
 class Sentence(NamedTuple):
+    """One sentence of every input, unparsed, as it crosses to a worker."""
+
     position: int
-    piece: Piece
-    beside: Mapping[str, Piece]
-    """By role: the hypotheses or the evidence, then each system to mix in."""
+    pieces: Mapping[str, Piece | Row]
+    """By role: the main input, any hypotheses or evidence, then each system to mix in."""
     lines: Sequence[bytes]
     """Any source, then the references."""
 
 
-class _Parsed(NamedTuple):
-    item: Forest | Candidates
-    beside: dict[str, Forest | Candidates]
+@dataclass(frozen=True)
+class Case:
+    """All that is known of one sentence. Its systems stay apart until they are weighed."""
+
+    main: Item
+    systems: Sequence[Item]
+    """The evidence, then each mix."""
+    hypotheses: Item | None
     source: str | None
-    references: list[str]
+    references: Sequence[str]
+    combined: bool
+    """Whether the main input's entries are the lines of several systems' files."""
+    weights: Sequence[float] | None
+
+    @cached_property
+    def evidence(self) -> Item:
+        (first, *others), weights = self.systems, self.weights
+        if self.combined and first is self.main and (weights or others):
+            assert isinstance(first, Candidates)
+            weights = weights or [1.0] * (len(first) + len(others))
+            first, lines = first.with_counts(weights[: len(first)]), len(first)
+            weights = [sum(weights[:lines]), *weights[lines:]]
+        return union([first, *others], system_weights=weights) if others else first
+
+    @cached_property
+    def spellings(self) -> dict[str, str]:
+        """The listed texts whose spacing is lost as the systems become one forest."""
+        mixed = self.systems if len(self.systems) > 1 and self.hypotheses is None else ()
+        return {k: v for item in mixed[::-1] for k, v in getattr(item, "spellings", {}).items()}
+
+    def rescored(self, scale: float, word_reward: float) -> "Case":
+        """Scale and reward every input, as reading with these options would have."""
+        items = {id(item): item for item in (*self.systems, self.hypotheses) if item is not None}
+        new = {key: item.scaled(scale).with_word_reward(word_reward) for key, item in items.items()}
+        systems, hypotheses = [new[id(item)] for item in self.systems], new.get(id(self.hypotheses))
+        return replace(self, main=new[id(self.main)], systems=systems, hypotheses=hypotheses)
+
+    def decide(self, rule: Rule, **changes: Any) -> Decision:
+        """Steps 3 and 4: apply the rule, and name the decision after the main input."""
+        context: dict[str, Any] = {"hypotheses": self.hypotheses, "source": self.source}
+        decision = rule.apply(self.evidence, **context | changes).respelled(self.spellings)
+        return decision if decision.id == self.main.id else replace(decision, id=self.main.id)
+
+    def baselines(self, word_reward: float = 0.0) -> Sequence[str]:
+        """Return what a rule must beat: each combined system, or else the model's own choice."""
+        if self.combined:
+            assert isinstance(self.main, Candidates)
+            return self.main.texts
+        unrewarded = self.evidence.with_word_reward(-word_reward)
+        return [viterbi(unrewarded).respelled(self.spellings).text]
 
 
 @dataclass(frozen=True)
-class Decoder:
-    rule: Rule
-    parser: Parser
-    parsers: Mapping[str, Parser]
-    system_weights: Sequence[float] | None
+class Assembler:
+    """Turns a `Sentence` into a `Case`, on any worker."""
+
+    options: Mapping[str, Options]
+    """By role. With ``join``, they lack the word reward."""
+    join: Join | None
+    word_reward: float
+    weights: Sequence[float] | None
     source: str | None
     references: Sequence[str]
 
-    def name(self, sentence: Sentence) -> tuple[str, str]:
-        return sentence.piece.place, sentence.piece.id
-
-    def parse(self, sentence: Sentence) -> tuple[str, _Parsed]:
-        item = self.parser(sentence.piece)
-        if self.parser.join and not isinstance(item, Forest) and not sentence.beside:
-            raise InputError("--join is for forests; --units joins a list's subwords")
-        beside = {role: self.parsers[role](piece) for role, piece in sentence.beside.items()}
+    def __call__(self, sentence: Sentence) -> Case:
+        alone = len(sentence.pieces) == 1
+        items = {role: piece.parse(self.options[role]) for role, piece in sentence.pieces.items()}
+        if self.join is not None:
+            items = {r: joined(i, self.join, self.word_reward, alone) for r, i in items.items()}
+        main = items.pop(MAIN)
+        hypotheses = main if "evidence" in items else items.pop("hypotheses", None)
+        systems = [items.pop("evidence", main), *items.values()]
         paths = [self.source, *self.references] if self.source else self.references
         pairs = zip(sentence.lines, paths, strict=True)
         lines = [decoded_line(line, path, sentence.position) for line, path in pairs]
         source = lines.pop(0) if self.source else None
-        return item.id, _Parsed(item, beside, source, lines)
-
-    def decide(self, parsed: _Parsed, form: Form) -> Choice:
-        item, others = parsed.item, dict(parsed.beside)
-        hypotheses = item if "evidence" in others else others.pop("hypotheses", None)
-        evidence = others.pop("evidence", item)
-        if others:
-            evidence = union([evidence, *others.values()], system_weights=self.system_weights)
-        options: dict[str, Any] = {"hypotheses": hypotheses, "source": parsed.source}
-        if self.rule.name == "viterbi" and hypotheses is None:
-            options["k"] = self.rule.options.get("k", form.nbest)
-        decision = self.rule.apply(evidence, nbest=form.nbest, **options)
-        if decision.id != item.id:
-            decision = replace(decision, id=item.id)
-
-        fields = getattr(item, "fields", {})
-        source = getattr(item, "source", None) if parsed.source is None else parsed.source
-        if source is not None:
-            fields = {"source": source} | fields
-        if form.as_json and not decision.empty:
-            fields = explain(decision, evidence, **self.rule.resolved | options) | fields
-        if not self.references:
-            return Choice(decision, fields)
-        # The baseline is the model's own choice, as in `tune`, so it gets no word reward.
-        unrewarded = evidence.with_word_reward(-self.parser.word_reward)
-        baseline = "" if decision.empty else viterbi(unrewarded).text
-        row = [decision.rule, evidence.units, baseline, decision.text, *parsed.references]
-        return Choice(decision, fields, _for_report(row))
-
-    def extras_if_bad(self, sentence: Sentence) -> tuple[bytes, ...]:
-        """Its empty output counts against the references, as it would for any other scorer."""
-        if not self.references:
-            return ()
-        golds = [line.decode(errors="replace") for line in sentence.lines[-len(self.references) :]]
-        return _for_report([None, None, "", "", *golds])
+        combined = isinstance(sentence.pieces[MAIN], Row)
+        return Case(main, systems, hypotheses, source, lines, combined, self.weights)
 
 
-def _for_report(row: Sequence[str | None]) -> tuple[bytes]:
-    return (json.dumps(row).encode() + b"\n",)
+def joined(item: Item, into: Join, word_reward: float, alone: bool = True) -> Item:
+    """Join a forest's subwords. The word reward comes last, to count what they became."""
+    if isinstance(item, Forest):
+        item = join_subwords(item, into=into)
+    elif alone:
+        raise InputError("--join is for forests; --units joins a list's subwords")
+    return item.with_word_reward(word_reward)

@@ -1,82 +1,131 @@
-"""The inputs of `decode`, each of which is files or any iterable of evidence."""
+"""Step 1, reading: one input, which is files, a file for each system, or objects."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import fields, replace
-from typing import Any, Literal, NamedTuple, TypeAlias
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
 from forestmbr.core.candidates import Candidates
 from forestmbr.core.errors import InputError
 from forestmbr.core.forest import Forest
-from forestmbr.formats.options import Options, PathLike
-from forestmbr.formats.pieces import Piece, read_pieces
-from forestmbr.formats.read import find_files
-from forestmbr.inference.subwords import join_subwords
-
-Corpus: TypeAlias = PathLike | Iterable[PathLike] | Iterable[Forest | Candidates | Iterable[str]]
-Join: TypeAlias = Literal["words", "characters"]
-
-READING_OPTIONS = tuple(field.name for field in fields(Options))
+from forestmbr.formats.options import Options
+from forestmbr.formats.pieces import Piece, count_lines, decoded_line, read_pieces, undecoded_lines
+from forestmbr.formats.read import count_sentences, find_files
+from forestmbr.formats.scan.source import file_name
 
 
 class Input:
-    """One role's sentences, not yet parsed."""
+    """One role's sentences, as pieces that a worker can parse."""
 
     def __init__(
         self, role: str, corpus: Any, format: str | None, options: Options, *, strict: bool
     ) -> None:
         self._role, self._corpus = role, corpus
-        self.format, self.options, self._strict = format, options, strict
+        self._format, self._options, self._strict = format, options, strict
         paths = corpus if isinstance(corpus, list | tuple) and corpus else [corpus]
         named = all(isinstance(path, str | os.PathLike) for path in paths)
         self.files = find_files(paths) if named else None
 
     def __iter__(self) -> Iterator[Piece]:
         if self.files is not None:
-            return read_pieces(self.files, self.format, self.options, strict=self._strict)
+            return read_pieces(self.files, self._format, self._options, strict=self._strict)
         return map(self._piece, enumerate(self._corpus))
 
+    def total(self) -> int | None:
+        """Return the number of sentences, if that is cheap to know."""
+        try:
+            return count_sentences(self.files or (), self._format)
+        except InputError:
+            return None  # reading names it
+
     def _piece(self, numbered: tuple[int, Any]) -> Piece:
-        position, item = numbered
+        (position, item), options = numbered, self._options
         place = f"{self._role}, item {position}"
         if isinstance(item, str | os.PathLike):
             raise InputError(f"{place}: give paths as a list, and each sentence as a list of texts")
         try:
             if not isinstance(item, Forest | Candidates):
-                item = Candidates(item, units=self.options.units, id=str(position))
-            elif self.options.weights is not None:
-                item = item.with_weights(self.options.weights)
-            item = item.scaled(self.options.scale).with_word_reward(self.options.word_reward)
+                item = Candidates(item, units=options.units, id=str(position))
+            elif options.weights is not None:
+                item = item.with_weights(options.weights)
+            item = item.scaled(options.scale).with_word_reward(options.word_reward)
         except InputError as error:
             return Piece(place, str(position), InputError(f"{place}: {error}"))
         return Piece(place, item.id, item)
 
-    def files_by_role(self) -> Mapping[str, list[str] | None]:
-        """With those that the options name."""
-        named = {"--logprobs": self.options.logprobs, "--symbols": self.options.symbols}
-        extra = {flag: [os.fspath(path)] for flag, path in named.items() if path is not None}
-        return {self._role: self.files, **extra}
+
+class Row(NamedTuple):
+    """The same line of each system's file. It stands where a `Piece` does."""
+
+    paths: Sequence[str]
+    position: int
+    lines: Sequence[bytes]
+
+    @property
+    def id(self) -> str:
+        return str(self.position)
+
+    @property
+    def place(self) -> str:
+        return f"{file_name(self.paths[0])} and the others, line {self.position + 1}"
+
+    def parse(self, options: Options) -> Candidates:
+        pairs = zip(self.lines, self.paths, strict=True)
+        texts = [decoded_line(line, path, self.position) for line, path in pairs]
+        return Candidates(texts, units=options.units or "text", id=self.id)
 
 
-class Parser(NamedTuple):
-    """What a worker does with each piece. The word reward counts what subwords are joined into."""
+class Systems:
+    """A file for each system, with a line for each sentence."""
 
-    options: Options
-    join: Join | None
-    word_reward: float
+    def __init__(self, paths: Any, beside: Sequence[str]) -> None:
+        """Count the lines, also of the files ``beside`` them, before any work is spent."""
+        if isinstance(paths, str | os.PathLike) or not paths:
+            raise InputError("give a list of files, one for each system")
+        self.files: list[str] = [os.fspath(path) for path in paths]
+        self._total = common_length([*self.files, *beside])
 
-    def __call__(self, piece: Piece) -> Forest | Candidates:
-        item = piece.parse(self.options)
-        if self.join is None:
-            return item
-        if isinstance(item, Forest):
-            item = join_subwords(item, into=self.join)
-        return item.with_word_reward(self.word_reward)
+    def total(self) -> int | None:
+        return self._total
+
+    def __iter__(self) -> Iterator[Row]:
+        streams = list(map(undecoded_lines, self.files))
+        for position, row in enumerate(zip_longest(*streams)):
+            if None in row:  # a pipe, which could not be counted first
+                counts = [
+                    position + (line is not None) + sum(1 for _ in rest)
+                    for line, rest in zip(row, streams, strict=True)
+                ]
+                raise _unequal_lines(dict(zip(self.files, counts, strict=True)))
+            yield Row(self.files, position, row)
 
 
-def open_input(
-    role: str, corpus: Any, format: str | None, options: Options, join: Join | None, *, strict: bool
-) -> tuple[Input, Parser]:
-    before = options if join is None else replace(options, word_reward=0.0)
-    parser = Parser(before, join, options.word_reward)
-    return Input(role, corpus, format, before, strict=strict), parser
+def aligned(
+    inputs: Iterable[Any], parallel: Mapping[str, Iterable[Any]]
+) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """Yield each sentence with its items in the parallel files, which are named by their flags."""
+    others = {flag: iter(items) for flag, items in parallel.items()}
+    count = 0
+    for count, item in enumerate(inputs, 1):
+        beside = {flag: next(items, None) for flag, items in others.items()}
+        for flag in beside:
+            if beside[flag] is None:
+                raise InputError(f"--{flag} has {count - 1} sentences, but the input has more")
+        yield item, beside
+    for flag, items in others.items():
+        if extra := sum(1 for _ in items):
+            raise InputError(f"--{flag} has {count + extra} sentences, but the input has {count}")
+
+
+def common_length(paths: Sequence[str]) -> int | None:
+    """Return the lines that each file has, or refuse unequal ones. Pipes are left alone."""
+    counts = {path: count for path in paths if (count := count_lines(path)) is not None}
+    if len(set(counts.values())) > 1:
+        raise _unequal_lines(counts)
+    return next(iter(counts.values()), None)
+
+
+def _unequal_lines(counts: Mapping[str, int]) -> InputError:
+    (first, expected), *others = counts.items()
+    path, count = next(other for other in others if other[1] != expected)
+    return InputError(f"{file_name(path)} has {count} lines, but {file_name(first)} has {expected}")

@@ -1,43 +1,27 @@
 """What becomes of one sentence, in a form that can cross from a worker: a result or a fault."""
 
-from __future__ import annotations
-
 import re
 import traceback
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from forestmbr.core.decision import Decision
-from forestmbr.core.errors import InputError, MissingExtraError
+from forestmbr.core.errors import (
+    InputError,
+    InputWarning,
+    MissingExtraError,
+    SentenceMemoryError,
+    out_of_memory,
+    warn,
+)
+from forestmbr.corpus.evidence import MAIN, Case, Sentence
 from forestmbr.formats.output.decisions import Form
 
-_NOT_THE_SENTENCE = OSError, MemoryError, MissingExtraError
-
-
-class Choice(NamedTuple):
-    decision: Decision
-    fields: Mapping[str, Any]
-    """What JSON adds to it."""
-    extras: tuple[bytes, ...] = ()
-    """What the sentence adds to each of the run's other outputs."""
-
-
-class Task(Protocol):
-    """The work on one sentence. It must be picklable."""
-
-    def name(self, sentence: Any) -> tuple[str, str]:
-        """The sentence's place and id, as far as they are known before it is parsed."""
-
-    def parse(self, sentence: Any) -> tuple[str, Any]:
-        """Its id, and what `decide` needs. An error here names its own place."""
-
-    def decide(self, parsed: Any, form: Form) -> Choice: ...
-
-    def extras_if_bad(self, sentence: Any) -> tuple[bytes, ...]: ...
+_REMEMBERED = 1000  # kinds of warning
 
 
 class Notice(NamedTuple):
@@ -50,65 +34,104 @@ class Notice(NamedTuple):
 
 class Outcome(NamedTuple):
     result: Any
-    """A `Decision`, or the bytes for each output. A bad sentence has an empty one."""
+    id: str
     notices: tuple[Notice, ...] = ()
     fault: str | None = None
     trace: str | None = None
     """The traceback, if the fault was no `InputError`, but came from a user's metric, say."""
 
 
-@dataclass(frozen=True)
-class Attempt:
-    """Runs a task. Without a form, its results are decisions."""
-
-    task: Task
-    form: Form | None
-
-    def __call__(self, sentence: Any) -> Outcome:
-        place, id = self.task.name(sentence)
-        fault = trace = while_parsing = None
-        with warnings.catch_warnings(record=True) as caught:
-            try:
-                id, parsed = self.task.parse(sentence)
-                while_parsing = len(caught)
-                result = result_of(self.task.decide(parsed, self.form or Form()), self.form)
-            except _NOT_THE_SENTENCE:
-                raise
-            except Exception as error:
-                fault = str(error)
-                if not isinstance(error, InputError):
-                    fault = " ".join(f"{type(error).__name__}: {error}".split())
-                    trace = traceback.format_exc()
-                if trace or while_parsing is not None:
-                    fault = f"{place}: sentence {id}: {fault.removeprefix(f'sentence {id}: ')}"
-                result = given_up(id, fault, self.task.extras_if_bad(sentence), self.form)
-        notices = []
-        for number, warning in enumerate(caught):
-            message = str(warning.message)
-            of_file = while_parsing is None or number < while_parsing
-            notices.append(
-                Notice(_gist(message) if of_file else message, message, warning.category)
-            )
-        return Outcome(result, tuple(notices), fault, trace)
+def attempt(
+    sentence: Sentence, assemble: Callable[[Sentence], Case], work: Callable[[Case], Any]
+) -> Outcome:
+    """Parse a sentence and work on it. A fault of its own leaves the result None."""
+    piece = sentence.pieces[MAIN]
+    id, result, fault, trace, while_parsing = piece.id, None, None, None, None
+    with warnings.catch_warnings(record=True) as caught:
+        try:
+            case = assemble(sentence)
+            id, while_parsing = case.main.id, len(caught)
+            result = work(case)
+        except MemoryError:
+            raise out_of_memory(f"{piece.place}: sentence {id}") from None
+        except (OSError, MissingExtraError):
+            raise
+        except Exception as error:
+            fault = str(error)
+            if not isinstance(error, InputError):
+                fault = " ".join(f"{type(error).__name__}: {error}".split())
+                trace = traceback.format_exc()
+            if trace or while_parsing is not None:  # a reader names the place itself
+                fault = f"{piece.place}: sentence {id}: {fault.removeprefix(f'sentence {id}: ')}"
+    return Outcome(result, id, notices(caught, while_parsing), fault, trace)
 
 
-def result_of(choice: Choice, form: Form | None) -> Decision | tuple[bytes, ...]:
-    decision = choice.decision
+def notices(caught: Sequence[warnings.WarningMessage], of_file: int | None) -> tuple[Notice, ...]:
+    """Pack warnings. The first ``of_file``, or all for None, came from a reader."""
+    return tuple(
+        Notice(
+            _gist(str(w.message)) if of_file is None or n < of_file else str(w.message),
+            str(w.message),
+            w.category,
+        )
+        for n, w in enumerate(caught)
+    )
+
+
+def written(
+    decision: Decision, form: Form | None, fields: Mapping[str, Any], extras: Sequence[bytes]
+) -> Decision | tuple[bytes, ...]:
+    """Return the bytes for each of a run's outputs or, without a form, the bare decision."""
     if form is None:
         # Derivations would bring their whole forest along.
         return replace(decision, hypotheses=list(decision.hypotheses), derivations=None)
-    return form.lines(decision, choice.fields).encode(), *choice.extras
+    return form.lines(decision, fields).encode(), *extras
 
 
-def given_up(
-    id: str, fault: str, extras: tuple[bytes, ...], form: Form | None
-) -> Decision | tuple[bytes, ...]:
-    if form is not None and form.ids:
-        id = "_".join(id.split()) or "_"  # the id may be the very fault
+def given_up(outcome: Outcome, form: Form | None, extras: Sequence[bytes]) -> Outcome:
+    """Give a bad sentence an empty result, which keeps the output aligned."""
+    id = outcome.id if form is None else form.usable_id(outcome.id)
     decision = Decision(id=id, rule="skipped", hypotheses=(), gains=np.zeros(0))
-    return result_of(Choice(decision, {"error": fault}, extras), form)
+    return outcome._replace(result=written(decision, form, {"error": outcome.fault}, extras))
+
+
+def checked(
+    outcomes: Iterable[Outcome], *, skip_bad: bool, count: int = 0, skipped: int = 0
+) -> Iterator[Outcome]:
+    """Pass on the workers' warnings, and stop at a bad sentence or count it."""
+    shown: set[str] = set()
+    try:
+        for outcome in outcomes:
+            for kind, message, category in outcome.notices:
+                if kind not in shown:
+                    _show(message, category)
+                if len(shown) < _REMEMBERED:
+                    shown.add(kind)
+            if outcome.fault is not None:
+                if not skip_bad:
+                    cause = outcome.trace and RuntimeError(f"while deciding:\n{outcome.trace}")
+                    raise InputError(outcome.fault) from cause or None
+                _show(f"{outcome.fault}; its output is empty", InputWarning)
+                skipped += 1
+            count += 1
+            yield outcome
+    except SentenceMemoryError:
+        raise
+    except MemoryError:
+        raise out_of_memory(f"reading sentence number {count + 1:,}") from None
+    except ChildProcessError as error:
+        raise ChildProcessError(f"at or after sentence number {count + 1:,}: {error}") from None
+    if skipped == count > 1:
+        raise InputError(f"all {count:,} sentences are bad, so a setting is probably wrong")
+    if skipped:
+        warn(f"bad sentences, whose output is empty: {skipped:,} of {count:,}")
+
+
+def _show(message: str, category: type[Warning]) -> None:
+    """Warn without keeping a copy of each message, as ``warnings.warn`` would."""
+    warnings.warn_explicit(message, category, "forestmbr", 0)
 
 
 def _gist(message: str) -> str:
-    """A reader warns once a file, but here it sees each sentence as a file of its own."""
+    """Strip the place and id from a warning, so that a run shows its repeats once."""
     return re.sub(r"^.*?: |sentence \S+|\(.*\)", "", message)

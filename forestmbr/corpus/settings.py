@@ -1,6 +1,6 @@
-"""Settings files: a rule and its options, in TOML. This module is light."""
+"""Settings files and signatures: the options that change a run's answers."""
 
-import json
+import hashlib
 import os
 import tomllib
 from collections.abc import Mapping
@@ -8,20 +8,22 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import tomli_w
+
 from forestmbr.core.errors import InputError, warn
+from forestmbr.core.files import writing
+from forestmbr.core.options import Option, dashed, given, options_of, shown
+from forestmbr.corpus.options import Roles
+from forestmbr.decoding.catalog import RULES, all_options
+from forestmbr.decoding.declaration import Declaration
+from forestmbr.formats.options import Options, PathLike
+from forestmbr.metrics.catalog import runs_code
 
 NAME, VERSION = "forestmbr-settings", 1
-KEYS = frozenset(
-    (
-        *("rule", "metric", "k", "scale", "word_reward", "weighting", "samples", "seed"),
-        *("shortlist", "search", "p", "r", "order", "order_weights", "word_penalty"),
-        *("model_weight", "budget", "tokenize", "beam", "steps", "alpha", "beta", "epsilon"),
-    )
-)
 
 
-def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """The rule, the scale, the word reward and the rule's options, by their keyword names."""
+def read_settings(path: PathLike) -> dict[str, Any]:
+    """Return a file's values, unchecked, by their keyword names."""
     try:
         settings = tomllib.loads(Path(path).read_text("utf-8-sig"))
     except ValueError as error:
@@ -33,38 +35,87 @@ def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
     return {name.replace("-", "_"): value for name, value in settings.items()}
 
 
-def write_settings(settings: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
-    """A value that is Python code, or names some, is left out with a warning."""
-    from forestmbr.core.files import replacing
+def inherited(
+    path: PathLike | None, flags: Mapping[str, Any], rules: Mapping[str, Declaration] = RULES
+) -> dict[str, Any]:
+    """Return the checked settings of a file that the flags do not override.
 
+    If the flags name another rule, the file's options that this rule lacks are left out.
+    """
+    if path is None:
+        return {}
+    stored, flags = read_settings(path), given(flags)
+    rule = str(flags.get("rule") or stored.get("rule"))
+    own = rules[rule].options if rule in rules else {}
+    known, values = storable(rules) | dict(own), {}
+    for name, value in stored.items():
+        try:
+            if name not in known or not known[name].stored:
+                raise InputError(f"this command has no setting {name!r}")
+            values[name] = _value(known[name], value)
+        except InputError as error:
+            raise InputError(f"{path}: {name}: {error}") from None
+    foreign = all_options(rules.values()).keys() - own if stored.get("rule", rule) != rule else ()
+    return {name: value for name, value in values.items() if name not in (*flags, *foreign)}
+
+
+def storable(rules: Mapping[str, Declaration] = RULES) -> dict[str, Option]:
+    """Return the options that a settings file can hold."""
+    options = {"rule": Option(name="rule"), **options_of(Options), **options_of(Roles)}
+    return {
+        name: each for name, each in (options | all_options(rules.values())).items() if each.stored
+    }
+
+
+def _value(option: Option, stored: Any) -> Any:
+    if isinstance(stored, dict):
+        kinds = {float: (int, float), str: (str,)}.get(option.table or object, ())
+        if not kinds or not all(type(value) in kinds for value in stored.values()):
+            raise InputError("this is not a table that it can take")
+        return stored
+    text = ",".join(map(str, stored)) if isinstance(stored, list) else str(stored)
+    if runs_code(text):
+        raise InputError(f"a settings file cannot run code; give it as {option.flag} instead")
+    value = option.parse(text)
+    option.check(value)
+    return dict([value]) if option.repeat else value
+
+
+def write_settings(settings: Mapping[str, Any], path: PathLike) -> None:
+    """Write a settings file. A value that is Python code, or names some, is left out."""
     entries = {"format": NAME, "version": VERSION}
     for name, value in settings.items():
         if _is_plain(value):
             entries[name] = value
         else:
             warn(f"{path} cannot hold this {name}, so give it again when you decode")
-    # JSON's strings, finite numbers and flat lists are TOML's too.
-    lines = [
-        f"{name} = {json.dumps(value, ensure_ascii=False)}\n" for name, value in entries.items()
-    ]
-    with replacing(path) as stream:
-        stream.write("".join(lines).encode())
+    with writing(path) as stream:
+        tomli_w.dump(entries, stream)
 
 
 def _is_plain(value: object) -> bool:
     if isinstance(value, list | tuple):
         return all(isinstance(item, int | float) for item in value)
-    return not value.startswith("py:") if isinstance(value, str) else isinstance(value, int | float)
+    return isinstance(value, str | int | float | dict) and not runs_code(value)
 
 
 def signature(settings: Mapping[str, Any]) -> str:
-    """One line to quote in a paper, in the style of sacreBLEU's."""
-    shown = {name: value for name, value in settings.items() if value is not None}
-    parts = (f"{name.replace('_', '-')}:{_shown(value)}" for name, value in shown.items())
+    """Return one line to quote in a paper, in the style of sacreBLEU's. Tables are digested."""
+    parts = (f"{dashed(name)}:{_brief(value)}" for name, value in given(settings).items())
     return "|".join([*parts, f"version:{version('forestmbr')}"])
 
 
-def _shown(value: object) -> str:
-    if isinstance(value, list | tuple):
-        return ",".join(map(_shown, value))
-    return f"{value:g}" if isinstance(value, float) else str(value)
+def file_digest(path: PathLike) -> bytes:
+    with Path(path).open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").digest()
+
+
+def fingerprint(path: PathLike) -> str:
+    """Name a file by its content, for a signature."""
+    return f"#{file_digest(path).hex()[:8]}" if Path(path).is_file() else os.fspath(path)
+
+
+def _brief(value: object) -> str:
+    if not isinstance(value, Mapping):
+        return shown(value)
+    return f"#{hashlib.sha256(repr(sorted(value.items())).encode()).hexdigest()[:8]}"

@@ -1,4 +1,4 @@
-"""Translating a file of any length with one loaded model."""
+"""Translating a file of any length, with the model loaded once in each worker."""
 
 from __future__ import annotations
 
@@ -6,28 +6,40 @@ import contextlib
 import io
 import os
 import shutil
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
-from forestmbr.core.errors import InputError
-from forestmbr.core.files import replacing
-from forestmbr.corpus.drafts import Sink
-from forestmbr.corpus.outcomes import Choice, Outcome, given_up, result_of
+from forestmbr.core.errors import InputError, warn
+from forestmbr.core.files import target_of, writing
+from forestmbr.core.options import documented, given, take
+from forestmbr.corpus.options import Working
+from forestmbr.corpus.outcomes import Outcome, given_up, notices, written
 from forestmbr.corpus.run import Run
+from forestmbr.corpus.settings import inherited
+from forestmbr.corpus.workers.mapping import Mapper
+from forestmbr.corpus.workers.processes import available_cores
 from forestmbr.formats.lattices.history import history_line
-from forestmbr.formats.native import binary as native_binary
+from forestmbr.formats.native import binary
 from forestmbr.formats.options import Options, PathLike
 from forestmbr.formats.output.decisions import Form
 from forestmbr.formats.pieces import count_lines, decoded_line, undecoded_lines
-from forestmbr.formats.scan.source import Source, file_name, is_regular
+from forestmbr.formats.scan.source import Source, file_name
 from forestmbr.formats.write import format_for, write
+from forestmbr.nmt.loading import Loading, load
+from forestmbr.nmt.presets import Method, translation_rules
 
 if TYPE_CHECKING:
+    from distributed import Client
+
     from forestmbr.nmt.translation import Translation, Translator
 
 
+@documented(Working)
 def translate_file(
     model: Any,
     tokenizer: Any,
@@ -36,121 +48,182 @@ def translate_file(
     save_lattices: PathLike | None = None,
     save_histories: PathLike | None = None,
     skip_bad: bool = False,
+    jobs: int | None = None,
+    scheduler: str | Client | None = None,
+    settings: PathLike | None = None,
     **options: Any,
 ) -> Run:
     """Translate each line of a file, in flat memory. Returns a run, as `decode` does.
 
     Args:
+        model, tokenizer: Loaded ones, which workers are sent. Or a model's name or folder, and
+            ``None``: each worker then loads it, by the options ``device`` and ``dtype``.
         save_lattices: The run's ``write`` also writes the lattices to this file or folder.
         save_histories: Likewise the beam histories.
-        skip_bad: Give a line that is too long, or is not UTF-8, an empty decision and a warning.
+        settings: A file from `tune`, which fills in what is not given here.
         options: Those of `forestmbr.nmt.translate`.
     """
-    dtype = str(model.dtype).removeprefix("torch.")
-    settings = {"model": model.name_or_path, "device": model.device.type, "dtype": dtype}
-    saved = {"lattices": save_lattices, "histories": save_histories}
-    return Translating(lambda: (model, tokenizer), path, settings, options, saved, skip_bad)
+    rules = translation_rules()
+    for name, value in inherited(settings, options, rules).items():
+        if name == "rule" or any(name in rule.options for rule in rules.values()):
+            options[name] = value
+        else:
+            warn(f"the setting {name} is not used, as it describes files that are read")
+    files = [] if settings is None else [os.fspath(settings)]
+    if isinstance(model, str | os.PathLike):
+        how = Loading(**take(options, Loading))
+        loader: Callable[[], tuple[Any, Any]] = partial(
+            load, os.fspath(model), how.device, how.dtype
+        )
+        identity = {"model": model, "device": how.device, "dtype": how.dtype}
+        files += map(str, Path(model).glob("*"))
+    else:
+        loader, dtype = partial(tuple, [model, tokenizer]), str(model.dtype).removeprefix("torch.")
+        identity = {"model": model.name_or_path, "device": model.device.type, "dtype": dtype}
+    saved = given({"lattices": save_lattices, "histories": save_histories})
+    saved = {kind: os.fspath(name) for kind, name in saved.items()}
+    work = _Worker(loader, Method.of(options), os.fspath(path), list(saved), None)
+    working = Working(jobs=jobs, scheduler=scheduler, skip_bad=skip_bad)
+    return _Translating(work, identity, files, working, saved)
 
 
-class Translating(Run):
+class _Task(NamedTuple):
+    """One batch of a window of lines. Every worker sorts a window into the same batches."""
+
+    first: int
+    lines: Sequence[bytes]
+    batch: int
+
+
+class _Translating(Run):
     """The model is loaded only after all that can be refused has been checked."""
 
     def __init__(
         self,
-        load: Callable[[], tuple[Any, Any]],
-        path: PathLike,
-        settings: Mapping[str, Any],
-        options: Mapping[str, Any],
-        saved: Mapping[str, PathLike | None],
-        skip_bad: bool,
+        work: _Worker,
+        model: dict[str, Any],
+        files: list[str],
+        working: Working,
+        saved: dict[str, str],
     ) -> None:
-        self._load, self._path, self._options = load, os.fspath(path), options
-        self._saved = {kind: os.fspath(path) for kind, path in saved.items() if path is not None}
-        self._extras = len(self._saved)
-        if "histories" in self._saved and options.get("rule") == "sampling":
+        self._work, self._saved, method = work, saved, work.method
+        if "histories" in saved and method.rule.name == "sampling":
             raise InputError("sampling has no beam history; use --save-lattices")
-        if "lattices" in self._saved:
-            _check_lattice_format(self._saved["lattices"])
-        for name in self._saved.values():
-            if not Path(name).resolve().parent.is_dir():
-                raise FileNotFoundError(f"{name}: its folder does not exist")
-        self._length = count_lines(self._path)
-        known = {"command": "translate", "saving": list(self._saved), **options, **settings}
-        super().__init__(known, {"the input": [self._path]}, skip_bad=skip_bad)
-
-    def _open(
-        self, output: str, form: Form, resume: bool
-    ) -> contextlib.AbstractContextManager[Sink]:
-        roles = {Path(self._path).resolve(): "input"} if is_regular(self._path) else {}
-        for role, name in {"output": output, **self._saved}.items():
-            path = Path(name).resolve()
-            if roles.setdefault(path, role) != role and not path.is_char_device():
-                raise InputError(f"{name} is both the {roles[path]} and the {role}")
-        return super()._open(output, form, resume)
+        if "lattices" in saved:
+            _check_lattice_format(saved["lattices"])
+        for name in saved.values():
+            target_of(name)
+        self._length = count_lines(work.path)
+        identity = {"command": "translate", "saving": list(saved), **method.described(), **model}
+        files += [path for paths in method.rule.files.values() for path in paths]
+        super().__init__(identity, {"the input": [work.path]}, files, working, saved)
 
     def _total(self) -> int | None:
         return self._length
 
     def _outcomes(self, form: Form | None, done: int) -> Generator[Outcome]:
-        """A batch's other sentences can sway a score's last bits, so windows never shift."""
-        model, tokenizer = self._load()
-        from forestmbr.nmt.translation import Translator
+        """Put the batches' sentences back in order, and skip those that are done."""
+        jobs, scheduler = self._working.jobs, self._working.scheduler
+        work = replace(self._work, form=form, working=self._working, parent=os.getpid())
+        early: dict[int, Outcome] = {}
+        with Mapper(work, jobs, scheduler, alone=lambda: True, warm_up=False) as mapper:
+            for found in mapper(self._tasks(done)):
+                early |= {position: each for position, each in found.items() if position >= done}
+                while done in early:
+                    yield early.pop(done)
+                    done += 1
 
-        translator = Translator(model, tokenizer, **self._options)
-        first = done - done % translator.window
-        lines = islice(undecoded_lines(self._path), first, None)
-        while window := list(islice(lines, translator.window)):
-            outcomes = self._window(translator, window, first, form)
-            yield from islice(outcomes, max(0, done - first), None)
+    def _tasks(self, done: int) -> Iterator[_Task]:
+        """Cut windows that never shift, as a batch's other sentences sway a score's last bits."""
+        method = self._work.method
+        first = done - done % method.window
+        lines = islice(undecoded_lines(self._work.path), first, None)
+        while window := list(islice(lines, method.window)):
+            batches = range(len(window[:: method.batch_size]))
+            yield from (_Task(first, window, batch) for batch in batches)
             first += len(window)
-
-    def _window(
-        self, translator: Translator, lines: Sequence[bytes], first: int, form: Form | None
-    ) -> Iterator[Outcome]:
-        sources, faults = [], {}
-        for position, line in enumerate(lines, first):
-            try:
-                source = decoded_line(line, self._path, position)
-                translator.check(source, position)
-            except InputError as error:
-                source, fault = "", str(error)
-                if fault.startswith("line "):
-                    fault = f"{file_name(self._path)}, {fault}"
-                if not self._skip_bad:  # at once, and not after the window's other lines
-                    raise InputError(fault) from None
-                faults[position] = fault
-            sources.append(source)
-        early, due = {}, first
-        for position, translation in translator.run(sources, first=first):
-            early[position] = translation
-            while due in early:
-                yield self._outcome(early.pop(due), sources[due - first], faults.get(due), form)
-                due += 1
-
-    def _outcome(
-        self, translation: Translation, source: str, fault: str | None, form: Form | None
-    ) -> Outcome:
-        decision = translation.decision
-        extras = tuple(_stored(translation, kind) for kind in self._saved) if form else ()
-        if fault is None:
-            try:
-                return Outcome(result_of(Choice(decision, {"source": source}, extras), form))
-            except InputError as error:
-                fault = f"{file_name(self._path)}, line {int(decision.id) + 1}: {error}"
-        return Outcome(given_up(decision.id, fault, extras, form), fault=fault)
 
     def _finish(self, extras: Sequence[IO[bytes]]) -> None:
         for (kind, path), stream in zip(self._saved.items(), extras, strict=True):
             if kind == "histories":
-                with replacing(path) as histories:
+                with writing(path) as histories:
                     shutil.copyfileobj(stream, histories)
             else:
                 source = Source(stream, path)
-                write(native_binary.read(source, Options()) if source.head else (), path)
+                write(binary.read(source, Options()) if source.head else (), path)
+
+
+@dataclass
+class _Worker:
+    """Translates batches. It loads the model when its process gets the first."""
+
+    load: Callable[[], tuple[Any, Any]]
+    method: Method
+    path: str
+    saving: Sequence[str]
+    form: Form | None
+    working: Working = Working()  # noqa: RUF009 (it is frozen)
+    parent: int = 0
+    window: tuple[int, dict[int, str], dict[int, str], list[list[int]]] | None = None
+
+    @cached_property
+    def _translator(self) -> Translator:
+        model, tokenizer = self.load()
+        import torch
+
+        from forestmbr.nmt.translation import Translator
+
+        if self.working.jobs and os.getpid() != self.parent:
+            share = max(1, available_cores() // self.working.jobs)
+            torch.set_num_threads(min(share, torch.get_num_threads()))
+        return Translator(
+            model, tokenizer, self.method, nbest=self.form.nbest if self.form else None
+        )
+
+    def __call__(self, task: _Task) -> dict[int, Outcome]:
+        """Return outcomes by position. The first batch also answers for blank and bad lines."""
+        translator = self._translator
+        if self.window is None or self.window[0] != task.first:
+            sources, faults = self._read(task)
+            self.window = task.first, sources, faults, translator.batches(sources)
+        _, sources, faults, batches = self.window
+        positions = [n for batch in batches[task.batch : task.batch + 1] for n in batch]
+        with warnings.catch_warnings(record=True) as caught:
+            found = translator.translate({n: sources[n] for n in positions})
+        if task.batch == 0:
+            found |= translator.blanks(sources, batches)
+        outcomes = {n: self._outcome(found[n], sources[n], faults.get(n)) for n in found}
+        if caught:  # the batch's last sentence is written in any resumed run that writes another
+            outcomes[max(positions)] = outcomes[max(positions)]._replace(notices=notices(caught, 0))
+        return outcomes
+
+    def _read(self, task: _Task) -> tuple[dict[int, str], dict[int, str]]:
+        sources, faults = {}, {}
+        for position, line in enumerate(task.lines, task.first):
+            try:
+                sources[position] = decoded_line(line, self.path, position)
+                self._translator.tokens([sources[position]], position)
+            except InputError as error:
+                sources[position], faults[position] = "", str(error)
+                if faults[position].startswith("line "):
+                    faults[position] = f"{file_name(self.path)}, {error}"
+                if not self.working.skip_bad:  # at once, and not after the window's other lines
+                    raise InputError(faults[position]) from None
+        return sources, faults
+
+    def _outcome(self, translation: Translation, source: str, fault: str | None) -> Outcome:
+        decision, form = translation.decision, self.form
+        extras = [_stored(translation, kind) for kind in self.saving] if form else []
+        if fault is None:
+            try:
+                return Outcome(written(decision, form, {"source": source}, extras), decision.id)
+            except InputError as error:
+                fault = f"{file_name(self.path)}, line {int(decision.id) + 1}: {error}"
+        return given_up(Outcome(None, decision.id, fault=fault), form, extras)
 
 
 def _check_lattice_format(path: str) -> None:
-    """The other formats hold one sentence or a list, which would show only after translating."""
+    """Refuse a format that holds one sentence or a list, before anything is translated."""
     with contextlib.suppress(InputError):
         if format_for(path, None).name.startswith("native"):
             return
@@ -161,10 +234,10 @@ def _check_lattice_format(path: str) -> None:
 
 
 def _stored(translation: Translation, kind: str) -> bytes:
-    """Both forms can be appended to a file, whatever format the lattices are to end in."""
+    """Spell a history or a lattice in a form that can be appended to a draft."""
     if kind == "histories":
         assert translation.history is not None
         return history_line(translation.history)
     stream = io.BytesIO()
-    native_binary.write([translation.lattice], stream)
+    binary.write([translation.lattice], stream)
     return stream.getvalue()

@@ -8,12 +8,14 @@ import numpy as np
 
 from forestmbr.core.arrays import Floats, Sequences
 from forestmbr.core.derivation import Derivations
+from forestmbr.core.errors import InputError
 from forestmbr.core.forest import Forest
 from forestmbr.core.texts import Texts
 from forestmbr.decoding.problem import Problem
 from forestmbr.inference.inside_outside import Posteriors, inside_outside
 from forestmbr.inference.rewriting import rewrite
 from forestmbr.inference.subwords import retokenized
+from forestmbr.metrics.catalog import MetricLike, resolve_metric
 from forestmbr.metrics.occurrences import ngram_totals, number_occurrences
 from forestmbr.metrics.protocols import Expected, FeatureMetric, View
 from forestmbr.metrics.splitting import Characters, Splitter
@@ -79,3 +81,14 @@ def _expect_of_list(problem: Problem, view: View) -> Expected:
     return Expected(
         occurrences, len(hypotheses), occurrences.expected_counts(probabilities), totals
     )
+
+
+def consensus_metric(given: MetricLike) -> FeatureMetric:
+    """Return the metric, if its features can be averaged."""
+    metric = resolve_metric(given)
+    if not isinstance(metric, FeatureMetric):
+        raise InputError(
+            f"consensus needs a metric of n-gram counts, to average them, but {metric.name} "
+            "compares only pairs of texts; use the rule mbr"
+        )
+    return metric

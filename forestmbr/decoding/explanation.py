@@ -1,18 +1,17 @@
 """Why a rule chose what it did, and not the model's best."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from forestmbr.core.candidates import Candidates
 from forestmbr.core.decision import Decision
 from forestmbr.core.forest import Forest
 from forestmbr.core.units import split_tokens
-from forestmbr.decoding.catalog import apply_rule
+from forestmbr.decoding.catalog import Rule
 from forestmbr.decoding.expectations import forest_in_units
 from forestmbr.decoding.rules.viterbi import viterbi
 from forestmbr.inference.evidence import as_forest
-from forestmbr.metrics.catalog import resolve_metric
 from forestmbr.metrics.protocols import FeatureMetric, View
 from forestmbr.metrics.splitting import Words
 from forestmbr.ngrams.expectation import expected_ngrams
@@ -20,22 +19,28 @@ from forestmbr.ngrams.expectation import expected_ngrams
 _MOST_NGRAMS = 10
 
 
-def explain(decision: Decision, evidence: Forest | Candidates, **options: Any) -> dict[str, Any]:
-    """The Viterbi text with its gain by the same rule, and the n-grams that made the difference.
+def explain(
+    decision: Decision,
+    evidence: Forest | Candidates,
+    rule: Rule,
+    source: str | None,
+    spellings: Mapping[str, str],
+) -> dict[str, Any]:
+    """Return the Viterbi text, its gain by the same rule, and the n-grams that differ most.
 
-    The options are those that the rule had. An n-gram's ``effect`` is the change in its matches
-    with the evidence, min(count, expected count), from the Viterbi text to the choice.
+    An n-gram's ``effect`` is the change in its matches with the evidence, min(count, expected
+    count), from the Viterbi text to the choice.
     """
-    best = viterbi(evidence)
+    best = viterbi(evidence).respelled(spellings)
     if best.text == decision.text:
         return {"viterbi": best.text, "viterbi_gain": decision.gain, "ngrams": []}
     gain = _gain_among(decision, best.text)
     if gain is None:
-        own = {name: options[name] for name in options if name not in ("hypotheses", "search")}
+        search = "kbest" if "search" in rule.options else None
         scored = Candidates([best.text], scores=[best.gain])  # for a rule's model weight
-        gain = apply_rule(decision.rule, evidence, hypotheses=scored, **own).gain
+        gain = rule.apply(evidence, hypotheses=scored, source=source, search=search).gain
 
-    splitter, order, _ = _view(decision.rule, options)
+    splitter, order, _ = _view(decision.rule, rule.loaded)
     ours, theirs = (
         _count(
             [part for token in split_tokens(text) for part in splitter.split_token(token)]
@@ -65,7 +70,7 @@ def _gain_among(decision: Decision, text: str) -> float | None:
 def _view(rule: str, options: dict[str, Any]) -> View:
     if rule == "word-error":
         return View(Words(tokenize="none"), 1)
-    metric = options.get("metric") and resolve_metric(options["metric"])
+    metric = options.get("metric")
     if isinstance(metric, FeatureMetric):
         return metric.views[0]
     return View(Words(tokenize=options.get("tokenize") or "13a"), options.get("order") or 4)

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from forestmbr.core.arrays import Bools, Floats
-from forestmbr.core.candidates import Candidates, Weighting
+from forestmbr.core.candidates import Candidates
 from forestmbr.core.decision import Decision
 from forestmbr.core.derivation import Derivation, Derivations
 from forestmbr.core.errors import InputError, check_count, warn
 from forestmbr.core.forest import Forest
+from forestmbr.core.kinds import Weighting
 from forestmbr.core.scores import softmax
 from forestmbr.core.texts import Texts, TextsLike
 from forestmbr.core.units import Units
 from forestmbr.inference.kbest import best_derivations
+from forestmbr.inference.sampling import sample
 
 Evidence: TypeAlias = Forest | Candidates | Iterable[Derivation] | TextsLike
 """Hypotheses may take the same forms. A forest then stands for its k best distinct strings."""
@@ -78,6 +80,21 @@ class Problem:
             if possible.any():
                 return possible
         return np.ones(len(own), np.bool_)
+
+    def with_samples(self, samples: int, seed: int) -> Problem:
+        """Let samples of the forest be the evidence."""
+        if not isinstance(self.evidence, Forest):
+            raise InputError("samples are drawn from a forest, but the evidence is a list")
+        return replace(self, evidence=as_candidates(sample(self.evidence, samples, seed=seed)))
+
+    def with_best_strings(self, k: int) -> Problem:
+        """Let a forest's k best strings be the evidence, each by its best derivation (Moses)."""
+        forest = self.evidence
+        if not isinstance(forest, Forest):
+            return self
+        if self.hypotheses_are_best:
+            return replace(self, evidence=self.listed, hypotheses=self.listed)
+        return replace(self, evidence=as_candidates(best_derivations(forest, k, unique=True)))
 
     def decide(self, rule: str, gains: Floats) -> Decision:
         """The decision by these gains, one for each hypothesis."""

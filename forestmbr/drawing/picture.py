@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from forestmbr.core.errors import InputError, MissingExtraError, check_choice
-from forestmbr.core.files import replacing
+from forestmbr.core.files import writing
 
 FORMATS = ("svg", "png", "dot")
 _SUFFIXES = {".svg": "svg", ".png": "png", ".dot": "dot", ".gv": "dot"}
@@ -34,7 +34,7 @@ class Picture:
     def save(self, path: str | os.PathLike[str], *, format: str | None = None) -> None:
         """Write ``svg``, ``png`` or ``dot``: by default, as the file's suffix says."""
         data = encoded(self, format_for(path, format))
-        with replacing(path) as stream:
+        with writing(path) as stream:
             stream.write(data)
 
     def __repr__(self) -> str:

@@ -13,6 +13,8 @@ from codecs import BOM_UTF8
 from types import ModuleType
 from typing import NamedTuple
 
+from forestmbr.core.options import Option
+
 
 class Format(NamedTuple):
     name: str
@@ -131,3 +133,12 @@ _ROWS = (
 )
 FORMATS = {row.name: row for row in _ROWS}
 WRITABLE = {row.name: row for row in _ROWS if row.suffixes}
+FORMAT = Option(
+    f"The format, if the content does not settle it: {', '.join(FORMATS)}.", "NAME", stored=False
+)
+PARTICULAR = {
+    option: [other.name for other in _ROWS if option in other.options]
+    for row in _ROWS
+    for option in row.options
+}
+"""The formats that take each option which not all do."""

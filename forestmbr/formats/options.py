@@ -3,66 +3,105 @@
 import math
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
+from dataclasses import dataclass
+from typing import Annotated, Literal, TypeAlias
 
-from forestmbr.core.errors import InputError, check_choice, check_count
-from forestmbr.core.units import UNITS, Units
-
-if TYPE_CHECKING:
-    from forestmbr.core.candidates import Kind
+from forestmbr.core.errors import InputError, check_choice
+from forestmbr.core.kinds import Kind
+from forestmbr.core.options import Option, check_fields, options_of
+from forestmbr.core.units import Units
 
 PathLike: TypeAlias = str | os.PathLike[str]
 PlfScores: TypeAlias = Literal["logs", "probabilities"]
 
-PLF_SCORES = get_args(PlfScores)
-KINDS = ("samples", "derivations", "distinct")
 FIELDS = ("id", "source", "samples", "logprobs", "counts")
-_FOR_EVERY_FORMAT = ("weights", "scale", "word_reward", "units")
+SCALE = Option("Multiply every score; below 1 flattens.")
+WORD_REWARD = Option("Add this for every word, after scaling.")
+JOIN = Option("Rewrite a forest of subwords in these, before the word reward.")
+
+
+def _renaming(text: str) -> tuple[str, str]:
+    role, equals, name = text.partition("=")
+    if not equals:
+        raise InputError("write FIELD=NAME, as in samples=outputs")
+    return role, name
+
+
+def _base(text: str) -> float:
+    return math.e if text == "e" else float(Option(name="the base", kind=float).parse(text))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """The keywords of `read`, which documents them. ``None`` leaves the choice to the format."""
+    """The keywords of `read`. ``None`` leaves the choice to the format.
 
-    weights: Mapping[str, float] | None = None
-    scale: float = 1.0
-    word_reward: float = 0.0
-    units: Units | None = None
-    # Lattices
-    acceptor: bool | None = None
-    symbols: PathLike | None = None
-    acoustic_scale: float | None = None
-    lm_scale: float | None = None
-    plf_scores: PlfScores | None = None
-    # Lists
-    kind: "Kind | None" = None
-    num_candidates: int | None = None
-    logprobs: PathLike | None = None
-    field_names: Mapping[str, str] | None = None
-    length_penalty: float | None = None
-    log_base: float | None = None
+    An option that some formats list in the catalog is refused for the others.
+    """
+
+    weights: Annotated[
+        Mapping[str, float] | None,
+        Option("Score by features alone, with these weights.", "FILE", table=float),
+    ] = None
+    scale: Annotated[float, SCALE] = 1.0
+    word_reward: Annotated[float, WORD_REWARD] = 0.0
+    units: Annotated[
+        Units | None, Option("What the symbols are: final tokens, raw text, or subwords to join.")
+    ] = None
+    acceptor: Annotated[
+        bool | None,
+        Option("Whether arcs have one label or two.", flags=("--acceptor/--transducer",)),
+    ] = None
+    symbols: Annotated[
+        PathLike | None, Option("The table that turns numbers into words.", "FILE", stored=False)
+    ] = None
+    acoustic_scale: Annotated[float | None, Option("Multiply the acoustic scores.")] = None
+    lm_scale: Annotated[float | None, Option("Multiply the language-model scores.")] = None
+    plf_scores: Annotated[
+        PlfScores | None, Option("Whether the scores are natural logs or plain probabilities.")
+    ] = None
+    kind: Annotated[
+        Kind | None,
+        Option("Count samples, add up derivations' probabilities, or keep distinct strings."),
+    ] = None
+    num_candidates: Annotated[
+        int | None,
+        Option(
+            "The lines for each sentence.", "N", ("-n", "--num-candidates"), least=1, stored=False
+        ),
+    ] = None
+    logprobs: Annotated[
+        PathLike | None, Option("Each line's natural-log probability.", "FILE", stored=False)
+    ] = None
+    field_names: Annotated[
+        Mapping[str, str] | None,
+        Option(
+            f"The file's name for one of {', '.join(FIELDS)}.",
+            "FIELD=NAME",
+            ("--field",),
+            repeat=True,
+            table=str,
+            parser=_renaming,
+        ),
+    ] = None
+    length_penalty: Annotated[
+        float | None, Option("The scores were divided by the length to this power.")
+    ] = None
+    log_base: Annotated[
+        float | None,
+        Option("The scores' base: 2 since fairseq 0.10, and e before.", "2|e", parser=_base),
+    ] = None
+    from_settings: frozenset[str] = frozenset()
+    """The options that a settings file gave. For another format they earn only a warning."""
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            value = getattr(self, field.name)
-            if isinstance(value, float) and not math.isfinite(value):
-                raise InputError(f"{flag(field.name)} must be a finite number, not {value}")
-        for name, choices in (("units", UNITS), ("kind", KINDS), ("plf_scores", PLF_SCORES)):
-            if getattr(self, name) is not None:
-                check_choice(name, getattr(self, name), choices)
-        if self.num_candidates is not None:
-            check_count(flag("num_candidates"), self.num_candidates)
+        check_fields(self)
         if self.log_base is not None and self.log_base <= 1:
-            raise InputError(f"{flag('log_base')} must be above 1, not {self.log_base}")
+            raise InputError(f"--log-base must be above 1, not {self.log_base}")
         for role in self.field_names or ():
             check_choice("the field to rename", role, FIELDS)
 
-    @property
-    def particular(self) -> list[str]:
-        """The options that are set and that only some formats take."""
-        given = (field.name for field in fields(self) if getattr(self, field.name) is not None)
-        return [name for name in given if name not in _FOR_EVERY_FORMAT]
+    def values(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in options_of(Options)}
 
     def require_weights(self, place: str) -> None:
         """For a reader that has found features, and no scores to go with them."""
@@ -71,9 +110,3 @@ class Options:
                 f"{place}: there are features but no scores; give the features' weights "
                 "with --weights FILE (in Python, weights=)"
             )
-
-
-def flag(option: str) -> str:
-    """How the command line spells an option."""
-    irregular = {"acceptor": "--acceptor or --transducer", "field_names": "--field"}
-    return irregular.get(option, "--" + option.replace("_", "-"))

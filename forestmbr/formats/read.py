@@ -9,16 +9,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from forestmbr.core.candidates import Candidates, Kind
+from forestmbr.core.candidates import Candidates
 from forestmbr.core.errors import InputError, check_choice, warn
 from forestmbr.core.forest import Forest
+from forestmbr.core.kinds import Kind
+from forestmbr.core.options import documented, options_of, take
 from forestmbr.core.units import Units
-from forestmbr.formats.catalog import FORMATS, Format
-from forestmbr.formats.options import Options, PathLike, PlfScores, flag
+from forestmbr.formats.catalog import FORMATS, PARTICULAR, Format
+from forestmbr.formats.options import Options, PathLike, PlfScores
 from forestmbr.formats.scan.source import Source, open_source
 from forestmbr.formats.weights import read_weights
 
 
+@documented(Options)
 def read(
     paths: PathLike | Iterable[PathLike],
     *,
@@ -41,44 +44,15 @@ def read(
 ) -> Iterator[Forest | Candidates]:
     """Yield each sentence's forest, lattice or list, reading no further than it needs to.
 
+    ``weights`` may be a mapping as well as a file, and ``field_names`` is one, as in
+    ``{"samples": "outputs"}``.
+
     Args:
         paths: Files, which may be compressed; folders, read in numeric order; or ``"-"``.
         format: Needed only where the content does not settle it.
-        weights: Feature weights, or their file. They replace any scores that the input has.
-        scale: Multiplies every score.
-        word_reward: Added for every word, after scaling.
-        units: What the symbols are: ``tokens``, raw ``text``, or a subword scheme to join them by.
-        acceptor: Whether OpenFst text is an acceptor or a transducer.
-        symbols: The table that turns a lattice's numbers into words.
-        acoustic_scale: Multiplies a speech lattice's acoustic scores.
-        lm_scale: Multiplies its language-model scores.
-        plf_scores: Whether PLF holds natural ``logs`` or ``probabilities``.
-        kind: Whether a list holds ``samples``, ``derivations`` or ``distinct`` strings.
-        num_candidates: The lines for each sentence, in a list without sentence ids.
-        logprobs: A file with the natural-log probability of each line of flat text.
-        field_names: Other names for the fields of JSON Lines, as in ``{"samples": "outputs"}``.
-        length_penalty: The exponent of the length by which a toolkit divided its scores.
-        log_base: The base of fairseq's scores.
     """
-    options = checked_options(
-        format,
-        weights,
-        scale=scale,
-        word_reward=word_reward,
-        units=units,
-        acceptor=acceptor,
-        symbols=symbols,
-        acoustic_scale=acoustic_scale,
-        lm_scale=lm_scale,
-        plf_scores=plf_scores,
-        kind=kind,
-        num_candidates=num_candidates,
-        logprobs=logprobs,
-        field_names=field_names,
-        length_penalty=length_penalty,
-        log_base=log_base,
-    )
-    return _read_files(find_files(paths), format, options)
+    options = checked_options(format, **take(dict(locals()), Options))
+    return read_files(find_files(paths), format, options)
 
 
 def checked_options(
@@ -121,7 +95,7 @@ def _numeric_order(path: Path) -> tuple[list[str | int], str]:
     return [int(part) if i % 2 else part for i, part in enumerate(parts)], path.name
 
 
-def _read_files(
+def read_files(
     files: Sequence[str], format: str | None, given: Options
 ) -> Iterator[Forest | Candidates]:
     check_logprobs(files, given)
@@ -140,14 +114,20 @@ def check_logprobs(files: Sequence[str], given: Options) -> None:
 
 
 def options_for(name: str, row: Format, given: Options, *, strict: bool) -> Options:
-    """Those that apply to this file's format."""
-    foreign: dict[str, Any] = {o: None for o in given.particular if o not in row.options}
-    if foreign and strict:
-        other = "give --format text" if "num_candidates" in foreign else "name another --format"
-        raise InputError(
-            f"{name}: {flag(next(iter(foreign)))} does not apply to the format "
-            f"{row.name}; leave it out, or {other}"
-        )
+    """Return the options that apply to this format. If ``strict``, any other is refused."""
+    foreign: dict[str, Any] = {
+        key: None
+        for key in PARTICULAR
+        if key not in row.options and getattr(given, key) is not None
+    }
+    for key in foreign if strict else ():
+        if key not in given.from_settings:
+            other = "give --format text" if "num_candidates" in foreign else "name another --format"
+            raise InputError(
+                f"{name}: {options_of(Options)[key].flag} does not apply to the format "
+                f"{row.name}; leave it out, or {other}"
+            )
+        warn(f"the setting {key} is not used, as it does not apply to the format {row.name}")
     return replace(given, **foreign) if foreign else given
 
 

@@ -2,14 +2,13 @@
 
 import os
 import re
-import sys
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
 from forestmbr.core.candidates import Candidates
 from forestmbr.core.errors import InputError, check_choice
-from forestmbr.core.files import replacing
+from forestmbr.core.files import check_outputs, writing
 from forestmbr.core.forest import Forest
 from forestmbr.core.vocabulary import Vocabulary
 from forestmbr.formats.catalog import WRITABLE, Format
@@ -38,21 +37,19 @@ def write(
     sentences = [items] if isinstance(items, Forest | Candidates) else items
     if symbols is not None and row.name != "openfst":
         raise InputError(f"the format {row.name} has no symbol table to write")
+    check_outputs({"output": name, "symbol table": None if symbols is None else os.fspath(symbols)})
     table = Vocabulary[str]()
     emit = row.module.write if symbols is None else partial(row.module.write, symbols=table)
     try:
         if _is_folder(name):
             for item, file in _named_files(sentences, Path(name), row.suffixes[0]):
-                with replacing(file) as stream:
+                with writing(file) as stream:
                     emit([item], stream)
-        elif name == "-":
-            emit(_at_most_one(sentences, row), sys.stdout.buffer)
-            sys.stdout.buffer.flush()
         else:
-            with replacing(name) as stream:
+            with writing(name) as stream:
                 emit(_at_most_one(sentences, row), stream)
         if symbols is not None:
-            with replacing(symbols) as stream:
+            with writing(symbols) as stream:
                 row.module.write_symbols(table, stream)
     except UnicodeEncodeError as error:
         raise InputError(f"{name}: {error.object[error.start]!r} has no UTF-8 form") from None

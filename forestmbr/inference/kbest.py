@@ -40,7 +40,16 @@ def kbest(
     if k is not None:
         check_count("k", k, least=0)
     search = _KBest(as_forest(evidence), unique=unique, expected=k or 1)
-    return chain.from_iterable(search.batches(k))
+    found = chain.from_iterable(search.batches(k))
+    if isinstance(evidence, Candidates) and evidence.units == "text":
+        return map(partial(_as_listed, evidence), found)
+    return found
+
+
+def _as_listed(candidates: Candidates, derivation: Derivation) -> Derivation:
+    """Give a derivation its entry's own text, whose spacing the forest has lost."""
+    derivation.text = candidates.texts[derivation.edges[0]]
+    return derivation
 
 
 def best_derivations(forest: Forest, k: int, *, unique: bool) -> Derivations:

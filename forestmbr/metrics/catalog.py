@@ -1,46 +1,65 @@
-"""From a metric's name and options, as the command line gives them, to the metric."""
+"""The metrics by name. One resolver serves flags, settings and Python.
 
-import dataclasses
+This module imports a metric only when it is named, so that ``--help`` stays quick.
+"""
+
 import functools
 import importlib
-import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, Union
 
-from forestmbr.core.errors import InputError, check_choice
-from forestmbr.metrics.bleu import BLEU
-from forestmbr.metrics.chrf import CHRF
-from forestmbr.metrics.custom import Plain
-from forestmbr.metrics.error_rates import CER, TER, WER
-from forestmbr.metrics.nist import NIST
-from forestmbr.metrics.protocols import Metric
-from forestmbr.metrics.unigram_precision import UnigramPrecision
+from forestmbr.core.errors import InputError, check_choice, require
 
-MetricLike: TypeAlias = str | Metric | Callable[[str, str], float]
+if TYPE_CHECKING:
+    from forestmbr.metrics.protocols import Metric
 
-_METRICS: dict[str, Any] = {
-    "bleu": BLEU(),
-    "chrf": CHRF(),
-    "chrf++": CHRF(word_order=2),
-    "nist": NIST(),
-    "unigram-precision": UnigramPrecision(),
-    "wer": WER(),
-    "cer": CER(),
-    "ter": TER(),
+MetricLike: TypeAlias = Union[str, "Metric", Callable[[str, str], float]]
+
+
+class Entry(NamedTuple):
+    home: str
+    """The class, within this package. Its ``parse`` reads what follows the name's colon."""
+    preset: str = ""
+    """The options that the name stands for."""
+    argument: str = ""
+    """What must follow the colon, if not options."""
+    needs: tuple[str, str] | None = None
+    """An optional dependency, and the extra that installs it."""
+
+
+METRICS = {
+    "bleu": Entry("bleu.BLEU"),
+    "chrf": Entry("chrf.CHRF"),
+    "chrf++": Entry("chrf.CHRF", preset="word_order=2"),
+    "nist": Entry("nist.NIST"),
+    "unigram-precision": Entry("unigram_precision.UnigramPrecision"),
+    "wer": Entry("error_rates.WER"),
+    "cer": Entry("error_rates.CER"),
+    "ter": Entry("error_rates.TER"),
+    "estimator": Entry("neural.estimator.RiskEstimator", argument="FILE", needs=("torch", "train")),
 }
+OWN_CODE = "py:"
+NAMES = (
+    *(f"{name}:{entry.argument}" if entry.argument else name for name, entry in METRICS.items()),
+    f"{OWN_CODE}module.name",
+)
 
 
-def resolve_metric(metric: MetricLike) -> Metric:
-    """From a function, or a name such as ``bleu:tokenize=zh`` or ``py:module.name``."""
+def resolve_metric(metric: MetricLike) -> "Metric":
+    """Return the metric for an object, a function, or a name such as ``bleu:tokenize=zh``."""
     if isinstance(metric, str):
-        return resolve_metric(_imported(metric[3:])) if metric[:3] == "py:" else _named(metric)
+        return _named(metric)
+    from forestmbr.metrics.protocols import Metric
+
     if isinstance(metric, Metric):
         return metric
     if isinstance(metric, type) and issubclass(metric, Metric):
         return metric()
     if callable(metric):
+        from forestmbr.metrics.custom import Plain
+
         return Plain(metric)
     kind = type(metric)
     raise InputError(
@@ -49,36 +68,41 @@ def resolve_metric(metric: MetricLike) -> Metric:
     )
 
 
+def runs_code(value: object) -> bool:
+    """Return whether a value names Python code, which a settings file may not do."""
+    return isinstance(value, str) and value.startswith(OWN_CODE)
+
+
+def _named(spec: str) -> "Metric":
+    if spec.startswith(OWN_CODE):
+        return resolve_metric(_imported(spec.removeprefix(OWN_CODE)))
+    name, argument = _split(spec)
+    # A file may change between two calls, so only options are remembered.
+    return (_built if METRICS[name].argument else _remembered)(name, argument)
+
+
 @functools.lru_cache(maxsize=64)
-def _named(spec: str) -> Metric:
-    name, *settings = (part.strip() for part in re.split("[:,]", spec))
-    name = name.lower().replace("_", "-")
-    check_choice("the metric", name, [*_METRICS, "py:module.name"])
-    default = _METRICS[name]
-    types = {field.name: str(field.type) for field in dataclasses.fields(default)}
-    options = {}
-    for setting in settings:
-        key, equals, value = (part.strip() for part in setting.partition("="))
-        if not equals:
-            raise InputError(f"write an option of {name} as NAME=VALUE, not {setting!r}")
-        key = key.replace("-", "_")
-        check_choice(f"an option of {name}", key, types)
-        options[key] = _parsed(key, value, types[key])
-    metric: Metric = dataclasses.replace(default, **options)
+def _split(spec: str) -> tuple[str, str]:
+    head = spec.replace(",", ":").partition(":")[0]
+    name = head.strip().lower().replace("_", "-")
+    if name not in METRICS:
+        check_choice("the metric", name, NAMES)
+    return name, spec[len(head) + 1 :]
+
+
+def _built(name: str, argument: str) -> "Metric":
+    entry = METRICS[name]
+    if entry.argument and not argument:
+        raise InputError(f"write this metric as {name}:{entry.argument}")
+    if entry.needs:
+        require(entry.needs[0], extra=entry.needs[1])
+    module, _, kind = f"forestmbr.metrics.{entry.home}".rpartition(".")
+    parse = getattr(importlib.import_module(module), kind).parse
+    metric: Metric = parse(name, ",".join(filter(None, [entry.preset, argument])))
     return metric
 
 
-def _parsed(key: str, value: str, annotation: str) -> object:
-    if "bool" in annotation:
-        check_choice(key, value.lower(), ("true", "false"))
-        return value.lower() == "true"
-    try:
-        return (
-            int(value) if "int" in annotation else float(value) if "float" in annotation else value
-        )
-    except ValueError:
-        number = "a whole number" if "int" in annotation else "a number"
-        raise InputError(f"{key} must be {number}, not {value!r}") from None
+_remembered = functools.lru_cache(maxsize=64)(_built)
 
 
 def _imported(path: str) -> Any:

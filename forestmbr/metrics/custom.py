@@ -1,5 +1,7 @@
 """Users' own metrics: a function of one pair of texts, or of all of them at once."""
 
+import inspect
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +22,15 @@ class _Custom(Metric):
     @property
     def name(self) -> str:
         return getattr(self.function, "__name__", type(self.function).__name__)
+
+    @property
+    def uses_torch(self) -> bool:
+        return "torch" in sys.modules
+
+    @property
+    def files(self) -> Sequence[str]:
+        path = getattr(inspect.getmodule(self.function), "__file__", None)
+        return [path] if path else []
 
     def _checked(self, result: Any, hypotheses: Sequence[str], evidence: Sequence[str]) -> Floats:
         if isinstance(result, list | tuple):

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self, get_type_hints
 
 import numpy as np
 
 from forestmbr.core.arrays import Floats, Ints
-from forestmbr.core.errors import InputError, check_count
+from forestmbr.core.errors import InputError, check_choice, check_count
+from forestmbr.core.options import Option, bare
 from forestmbr.core.texts import Texts
 from forestmbr.metrics.matches import Tile, match_tiles
 from forestmbr.metrics.occurrences import Occurrences, ngram_totals, number_occurrences
@@ -61,7 +63,33 @@ class Expected(NamedTuple):
 
 
 class Metric(ABC):
-    """A similarity that is known for pairs of texts only, as TER and neural metrics are."""
+    """A similarity that is known for pairs of texts only, as TER and neural metrics are.
+
+    A metric with options is a frozen dataclass, whose fields are those options.
+    """
+
+    @classmethod
+    def parse(cls, name: str, text: str) -> Self:
+        """Make the metric from options such as ``tokenize=zh,lowercase=true``."""
+        kinds, options = get_type_hints(cls), {}
+        for setting in re.split("[:,]", text) if text else ():
+            key, equals, value = (part.strip() for part in setting.partition("="))
+            if not equals:
+                raise InputError(f"write an option of {name} as NAME=VALUE, not {setting!r}")
+            key = key.replace("-", "_")
+            check_choice(f"an option of {name}", key, kinds)
+            options[key] = Option(name=key, kind=bare(kinds[key])).parse(value)
+        return cls(**options)
+
+    @property
+    def uses_torch(self) -> bool:
+        """Whether it runs on torch. If so, a run defaults to one process, to load one model."""
+        return False
+
+    @property
+    def files(self) -> Sequence[str]:
+        """The files that it was loaded from, which a run must not overwrite."""
+        return ()
 
     @property
     def name(self) -> str:

@@ -12,6 +12,7 @@ from forestmbr.core.graph import Graph, check_size
 from forestmbr.core.scores import MAX_SCORE, scale_scores
 from forestmbr.inference.binarizing import binarized
 from forestmbr.inference.kbest import best_derivations
+from forestmbr.ngrams.budget import BUDGET
 from forestmbr.ngrams.contexts import (
     CONTEXT,
     EXACT,
@@ -27,7 +28,6 @@ from forestmbr.ngrams.fragments import continuations
 from forestmbr.ngrams.inventory import suffixes_of
 from forestmbr.ngrams.table import NgramTable
 
-BUDGET = 10_000_000
 """The most edges that an exact search may split a forest into."""
 
 # Too small to outweigh a difference in gain, but among equals it prefers the model's choice.

@@ -17,9 +17,9 @@ from forestmbr.core.history import BeamHistory
 from forestmbr.core.recombination import lattice
 from forestmbr.core.scores import softmax
 from forestmbr.core.units import Units
-from forestmbr.decoding.expectations import forest_gains, posteriors_in_units
+from forestmbr.decoding.expectations import consensus_metric, forest_gains, posteriors_in_units
 from forestmbr.decoding.problem import pose
-from forestmbr.decoding.rules.consensus import consensus, consensus_metric
+from forestmbr.decoding.rules.consensus import consensus
 from forestmbr.decoding.rules.mbr import mbr
 from forestmbr.inference.inside_outside import Posteriors
 from forestmbr.metrics.catalog import MetricLike, resolve_metric

@@ -1,13 +1,28 @@
 """Loading a model and its tokeniser by name."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
 
 from forestmbr.core.errors import InputError, require
-from forestmbr.nmt.defaults import DTYPES
+from forestmbr.core.options import Option, check_fields
 
 
-def load(name: str, device: str, dtype: str = DTYPES[0]) -> tuple[Any, Any]:
-    """From a folder or the Hugging Face Hub. Code that comes with a model is never run."""
+@dataclass(frozen=True, kw_only=True)
+class Loading:
+    device: Annotated[str, Option("The torch device for the model and the risks.", "NAME")] = "cpu"
+    dtype: Annotated[
+        Literal["float32", "bfloat16", "float16"],
+        Option(
+            "The model's precision. In half precision, a batch can sway its sentences' outputs."
+        ),
+    ] = "float32"
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+
+
+def load(name: str, device: str, dtype: str = "float32") -> tuple[Any, Any]:
+    """Load from a folder or the Hugging Face Hub. Code that comes with a model is never run."""
     torch = require("torch", extra="transformers")
     transformers = require("transformers", extra="transformers")
     try:

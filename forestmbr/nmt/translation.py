@@ -2,38 +2,30 @@
 
 import itertools
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import torch
 
 from forestmbr.core.candidates import Candidates
 from forestmbr.core.decision import Decision
-from forestmbr.core.errors import InputError, check_count, warn
+from forestmbr.core.errors import InputError, out_of_memory, warn
 from forestmbr.core.forest import Forest
 from forestmbr.core.history import FINISHED, START, BeamHistory
+from forestmbr.core.options import documented
 from forestmbr.core.recombination import lattice
-from forestmbr.decoding.rules.consensus import consensus
-from forestmbr.decoding.rules.mbr import mbr
-from forestmbr.inference.kbest import kbest
-from forestmbr.metrics.catalog import resolve_metric
+from forestmbr.decoding.catalog import RULES, Rule
+from forestmbr.metrics.catalog import MetricLike, resolve_metric
 from forestmbr.metrics.protocols import MatchMetric
 from forestmbr.nmt.adapter import TransformersModel
-from forestmbr.nmt.defaults import (
-    BATCH_ROWS,
-    BEAM,
-    CONSENSUS_METRIC,
-    PAPER_METRIC,
-    RULE,
-    RuleOptions,
-)
+from forestmbr.nmt.defaults import RULE
 from forestmbr.nmt.extra_steps import later_stage
+from forestmbr.nmt.presets import Method, Prompting
 from forestmbr.nmt.prompts import language_options, output_limit, padded, padding_token, tokenized
 from forestmbr.nmt.sampling import epsilon_samples
 from forestmbr.nmt.spelling import Spelling
-
-_WINDOW = 64  # batches whose sentences are sorted by length together
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,158 +52,112 @@ class Translation:
         return f"<Translation {self.decision.id!r} by {self.decision.rule}: {self.text!r}>"
 
 
+@documented(Prompting)
 def translate(
     model: Any, tokenizer: Any, sources: Iterable[str], *, rule: str = RULE, **options: Any
 ) -> list[Translation]:
     """Translate each source with a loaded encoder-decoder or decoder-only model, on its device.
 
+    A decoder-only model's output ends with its line. An option that is none of those below goes to
+    ``model.generate``.
+
     Args:
-        rule: ``beam``, ``mbr``, ``consensus``, ``later-stage`` or ``sampling``.
-        prefix, suffix: Put around each source. A decoder-only model's output ends with its line.
-        source_lang, target_lang: The language codes of a model such as NLLB.
+        rule: ``beam``, ``mbr``, ``consensus``, ``later-stage`` or ``sampling``; or any other rule
+            of `decode`, which then decides on the beam's lattice and takes its own options.
         beam: B, by default 5.
-        batch_size: Sentences in a batch, by default 80 / B.
-        max_new_tokens: The longest output, by default 256 tokens.
         metric: What the rule compares texts by.
         k, scale, word_reward: Consensus chooses among the B finished hypotheses and the lattice's
-            k best paths, after scaling the lattice's scores and rewarding each subword.
+            k best paths, after scaling the lattice's scores and rewarding each subword. Given any
+            of them, MBR decides on the lattice too.
         steps, alpha, beta, policy, evidence: As in `later_stage`, but by default the steps are
             the source's words.
         samples, epsilon, seed: As in `epsilon_samples`; a seed is mixed with each source.
-
-    Any other option goes to ``model.generate``.
     """
     if isinstance(sources, str):
         raise InputError("sources are a list of sentences, not one string")
-    found = dict(Translator(model, tokenizer, rule=rule, **options).run(list(sources)))
-    return [found[position] for position in range(len(found))]
+    method = Method.of({"rule": rule, **options})
+    found: dict[int, Translation] = {}
+    translator, texts = Translator(model, tokenizer, method), list(sources)
+    translator.tokens(texts)  # a line that is too long is refused before any work
+    for start in range(0, len(texts), method.window):
+        window = dict(enumerate(texts[start : start + method.window], start))
+        batches = translator.batches(window)
+        found |= translator.blanks(window, batches)
+        for batch in batches:
+            found |= translator.translate({position: window[position] for position in batch})
+    return [found[position] for position in range(len(texts))]
 
 
 class Translator:
+    """A model and a method. Sources are keyed by their position in the whole input."""
+
     def __init__(
-        self,
-        model: Any,
-        tokenizer: Any,
-        *,
-        rule: str = RULE,
-        prefix: str = "",
-        suffix: str = "",
-        source_lang: str | None = None,
-        target_lang: str | None = None,
-        batch_size: int | None = None,
-        max_new_tokens: int | None = None,
-        **options: Any,
+        self, model: Any, tokenizer: Any, method: Method, nbest: int | None = None
     ) -> None:
-        names = [field.name for field in fields(RuleOptions)]
-        self._own = RuleOptions(**{name: options.pop(name, None) for name in names})
-        self._own.check(rule)
-        if "num_beams" in options:
-            raise InputError("give the beam's size as beam=")
-        self._model, self._tokenizer, self._rule = model, tokenizer, rule
-        self._prefix, self._suffix, self._source_lang = prefix, suffix, source_lang
-        self._spelling = Spelling(tokenizer, one_line=not model.config.is_encoder_decoder)
-        self._limit = output_limit(model, max_new_tokens)
-        beam = self._own.beam or BEAM
-        self._batch_size = max(1, BATCH_ROWS // beam) if batch_size is None else batch_size
-        check_count("batch_size", self._batch_size)
+        self.model, self._tokenizer, self._method, self.nbest = model, tokenizer, method, nbest
+        self.spelling = Spelling(tokenizer, one_line=not model.config.is_encoder_decoder)
+        self._limit = output_limit(model, method.prompting.max_new_tokens)
         self._generation = {
-            "num_beams": 1 if rule == "sampling" else beam,
             "max_new_tokens": self._limit,
             "max_length": None,
             "pad_token_id": padding_token(tokenizer),
-            **language_options(model, tokenizer, target_lang),
-            **options,
+            **language_options(model, tokenizer, method.prompting.target_lang),
+            **method.generation,
         }
-        usual = {"consensus": CONSENSUS_METRIC, "sampling": "chrf"}.get(rule, PAPER_METRIC)
-        self._metric = resolve_metric(usual if self._own.metric is None else self._own.metric)
-        accelerated = model.device.type != "cpu" and isinstance(self._metric, MatchMetric)
-        self._device = str(model.device) if accelerated else None
 
-    @property
-    def window(self) -> int:
-        """How many sources are sorted by length together."""
-        return _WINDOW * self._batch_size
-
-    def check(self, source: str, position: int) -> None:
-        """Refuse this source, if `run` would."""
-        self.tokens([source], position)
-
-    def run(self, sources: Sequence[str], *, first: int = 0) -> Iterator[tuple[int, Translation]]:
-        """Each source's position, from ``first``, and translation, in the order they are done."""
-        texts = dict(enumerate(sources, first))
-        tokens = dict(enumerate(self.tokens(sources, first), first))
-        for start in range(0, len(sources), self.window):
-            waiting = []
-            for position in range(first, first + len(sources))[start : start + self.window]:
-                if texts[position].strip() and tokens[position]:
-                    waiting.append(position)
-                else:
-                    yield position, self._nothing(str(position))
-            queue = iter(sorted(waiting, key=lambda position: len(tokens[position])))
-            while batch := list(itertools.islice(queue, self._batch_size)):
-                model = self.prepare([tokens[n] for n in batch])
-                decide = self._by_sampling if self._rule == "sampling" else self._by_search
-                found = decide(model, {n: texts[n] for n in batch})
-                for position, translation in zip(batch, found, strict=True):
-                    self._report_cut(position, translation)
-                    yield position, translation
-
-    def prepare(self, tokens: Sequence[list[int]]) -> TransformersModel:
-        """The model with one batch of inputs."""
-        inputs = padded(self._model, self._tokenizer, tokens)
-        return TransformersModel(self._model, self._spelling, inputs, **self._generation)
-
-    def tokens(self, sources: Sequence[str], first: int = 0) -> list[list[int]]:
-        prompts = [self._prefix + source.strip() + self._suffix for source in sources]
-        language = self._source_lang
-        return tokenized(self._model, self._tokenizer, prompts, language, self._limit, first=first)
-
-    def _by_search(self, model: TransformersModel, sources: dict[int, str]) -> list[Translation]:
-        histories = model.search(resumable=self._rule == "later-stage")
-        for position, history in zip(sources, histories, strict=True):
-            history.id = str(position)
-        if self._rule != "later-stage":
-            pairs = zip(histories, sources.values(), strict=True)
-            return [Translation(self._decide(history, text), history) for history, text in pairs]
-        options: dict[str, Any] = {"sources": list(sources.values())}
-        options |= self._given("steps", "alpha", "beta", "policy", "evidence")
-        outcomes = later_stage(
-            model, histories, metric=self._metric, device=self._device, **options
+    def tokens(self, sources: Iterable[str], first: int = 0) -> list[list[int]]:
+        """Tokenise the prompts, and refuse one that is too long."""
+        how = self._method.prompting
+        prompts = [how.prefix + source.strip() + how.suffix for source in sources]
+        return tokenized(
+            self.model, self._tokenizer, prompts, how.source_lang, self._limit, first=first
         )
-        return [Translation(*outcome) for outcome in outcomes]
 
-    def _decide(self, history: BeamHistory, source: str) -> Decision:
-        if self._rule == "consensus":
-            options = self._given("k", "scale", "word_reward")
-            return lattice_consensus(history, metric=self._metric, **options)
-        finished = history.candidates()
-        if self._rule == "mbr":
-            return mbr(
-                finished,
-                metric=self._metric,
-                weighting="average",
-                source=source,
-                device=self._device,
+    def batches(self, sources: Mapping[int, str]) -> list[list[int]]:
+        """Group the positions of the sources that are not blank, by length."""
+        lengths = dict(zip(sources, map(len, self.tokens(sources.values())), strict=True))
+        queue = sorted(
+            (n for n in sources if sources[n].strip() and lengths[n]), key=lengths.__getitem__
+        )
+        size = self._method.batch_size
+        return [queue[start : start + size] for start in range(0, len(queue), size)]
+
+    def blanks(
+        self, sources: Iterable[int], batches: Iterable[list[int]]
+    ) -> dict[int, Translation]:
+        """Translate the sources that are in no batch."""
+        return {n: self._nothing(str(n)) for n in sorted(set(sources).difference(*batches))}
+
+    def translate(self, sources: Mapping[int, str]) -> dict[int, Translation]:
+        """Translate one batch."""
+        if not sources:
+            return {}
+        batch, rule = Batch(self, sources), self._method.rule
+        try:
+            found = dict(
+                zip(sources, rule.declaration(batch).function(batch, **rule.loaded), strict=True)
             )
-        best = history.best_finished()
-        gains = history.scores[best] / history.lengths[best] ** history.length_penalty
-        return Decision(id=history.id, rule="beam", hypotheses=finished.texts, gains=gains)
+        except (MemoryError, RuntimeError) as error:
+            # On a CPU, torch has no class of error for this.
+            if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(
+                error
+            ):
+                place = f"the batch of line {list(sources)[-1] + 1}"
+                raise out_of_memory(place, "give a lower --batch-size or --beam") from None
+            raise
+        for position, translation in found.items():
+            self._report_cut(position, translation)
+        return found
 
-    def _by_sampling(self, model: TransformersModel, sources: dict[int, str]) -> list[Translation]:
-        # A sentence's samples depend on neither its place nor its batch.
-        seeds = [(self._own.seed or 0) << 32 | zlib.crc32(s.encode()) for s in sources.values()]
-        units, tidy = self._spelling.units, self._spelling.tidy_spaces
-        options = self._given("samples", "epsilon")
-        lists = epsilon_samples(model, seeds, units=units, tidy_spaces=tidy, **options)
-        translations = []
-        for (position, source), samples in zip(sources.items(), lists, strict=True):
-            samples.id = str(position)
-            decision = mbr(samples, metric=self._metric, source=source, device=self._device)
-            translations.append(Translation(replace(decision, rule="sampling"), samples=samples))
-        return translations
+    def prepare(self, sources: Iterable[str], beam: int) -> TransformersModel:
+        """Return the model with one batch of inputs."""
+        inputs = padded(self.model, self._tokenizer, self.tokens(sources))
+        return TransformersModel(
+            self.model, self.spelling, inputs, num_beams=beam, **self._generation
+        )
 
     def _nothing(self, id: str) -> Translation:
-        """An empty line's translation is empty, and so is the one path of its lattice."""
+        """Return an empty translation, whose lattice has one empty path."""
         history = BeamHistory(
             parents=[START],
             tokens=[padding_token(self._tokenizer)],
@@ -219,14 +165,16 @@ class Translator:
             fates=[FINISHED],
             symbols={padding_token(self._tokenizer): ""},
             beam=1,
-            units=self._spelling.units,
+            units=self.spelling.units,
             id=id,
         )
-        decision = Decision(id=id, rule=self._rule, hypotheses=[""], gains=np.zeros(1))
+        decision = Decision(
+            id=id, rule=str(self._method.rule.name), hypotheses=[""], gains=np.zeros(1)
+        )
         return Translation(decision, history)
 
     def _report_cut(self, position: int, translation: Translation) -> None:
-        """It is the rule's choice that counts, which need not be the search's."""
+        """Warn if the rule's choice, which need not be the search's, ran into the limit."""
         listed, history = translation.samples, translation.history
         if history is not None:
             cut = history.is_whole & (history.lengths >= self._limit)
@@ -238,21 +186,68 @@ class Translator:
                 f"line {position + 1}: the output reached max_new_tokens, {self._limit}, and is cut"
             )
 
-    def _given(self, *names: str) -> dict[str, Any]:
-        values = {name: getattr(self._own, name) for name in names}
-        return {name: value for name, value in values.items() if value is not None}
 
+class Batch:
+    """Sources that share the model's steps, and the searches that a preset can ask for."""
 
-def lattice_consensus(
-    history: BeamHistory,
-    *,
-    metric: Any = CONSENSUS_METRIC,
-    k: int = 0,
-    scale: float = 1.0,
-    word_reward: float = 0.0,
-) -> Decision:
-    """Consensus against the lattice, among the finished hypotheses and its ``k`` best paths."""
-    evidence = lattice(history).scaled(scale).with_word_reward(word_reward)
-    paths = itertools.islice(kbest(evidence, unique=True), k) if k else ()
-    texts = dict.fromkeys([*history.candidates().texts, *(path.text for path in paths)])
-    return consensus(evidence, hypotheses=list(texts), metric=metric)
+    def __init__(self, translator: Translator, sources: Mapping[int, str]) -> None:
+        self._translator = translator
+        self._sources = {str(position): source for position, source in sources.items()}
+
+    def apply(
+        self, name: str, evidence: Forest | Candidates, options: Mapping[str, Any]
+    ) -> Decision:
+        """Apply a rule of the catalog to one source's evidence."""
+        rule, defaults = Rule(name, options), RULES[name].defaults
+        device = (
+            self._device(options.get("metric") or defaults["metric"])
+            if "device" in defaults
+            else None
+        )
+        source, nbest = self._sources[evidence.id], self._translator.nbest
+        return rule.apply(evidence, source=source, nbest=nbest, device=device)
+
+    def decided(self, beam: int, decide: Callable[[BeamHistory], Decision]) -> list[Translation]:
+        """Search with a beam, and decide from each history."""
+        return [Translation(decide(each), each) for each in self._search(beam, resumable=False)[1]]
+
+    def later_stage(self, beam: int, **options: Any) -> list[Translation]:
+        sources, device = list(self._sources.values()), self._device(options["metric"])
+        searched = self._search(beam, resumable=True)
+        return [
+            Translation(*each)
+            for each in later_stage(*searched, sources=sources, device=device, **options)
+        ]
+
+    def sampled(
+        self, rule: str, options: Mapping[str, Any], *, seed: int, **sampling: Any
+    ) -> list[Translation]:
+        """Draw samples, which depend on neither a source's place nor its batch, and decide."""
+        sources, spelling = self._sources.values(), self._translator.spelling
+        seeds = [seed << 32 | zlib.crc32(source.encode()) for source in sources]
+        sampling |= {"units": spelling.units, "tidy_spaces": spelling.tidy_spaces}
+        lists = epsilon_samples(self._translator.prepare(sources, 1), seeds, **sampling)
+        translations = []
+        for id, samples in zip(self._sources, lists, strict=True):
+            samples.id = id
+            decision = replace(self.apply(rule, samples, options), rule="sampling")
+            translations.append(Translation(decision, samples=samples))
+        return translations
+
+    def _search(
+        self, beam: int, *, resumable: bool
+    ) -> tuple[TransformersModel, Sequence[BeamHistory]]:
+        model = self._translator.prepare(self._sources.values(), beam)
+        histories = model.search(resumable=resumable)
+        for id, history in zip(self._sources, histories, strict=True):
+            history.id = id
+        return model, histories
+
+    def _device(self, metric: MetricLike) -> str | None:
+        """Return the model's accelerator, if it has one and the metric can run there."""
+        device = self._translator.model.device
+        return (
+            str(device)
+            if device.type != "cpu" and isinstance(resolve_metric(metric), MatchMetric)
+            else None
+        )

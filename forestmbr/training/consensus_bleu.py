@@ -11,7 +11,7 @@ from forestmbr.core.arrays import Floats, Ints, Longs, Sequences, row_of_each
 from forestmbr.core.candidates import Candidates
 from forestmbr.core.errors import InputError, warn
 from forestmbr.core.features import Features
-from forestmbr.core.files import replacing
+from forestmbr.core.files import writing
 from forestmbr.core.forest import Forest
 from forestmbr.core.jit import inplace_kernel
 from forestmbr.core.texts import Texts
@@ -57,7 +57,7 @@ class FeatureWeights(Trainable):
             if split_tokens(name) != [name] or name[0] == "#":
                 raise InputError(f"a weights file cannot carry the feature name {name!r}")
             lines.append(f"{name}{'=' if name[-1] in '=:' else ' '}{weight!r}\n")
-        with replacing(path) as stream:
+        with writing(path) as stream:
             stream.write("".join(lines).encode())
 
 

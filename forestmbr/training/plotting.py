@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from forestmbr.core.errors import InputError, require
-from forestmbr.core.files import replacing
+from forestmbr.core.files import writing
 
 _POINTS = 25  # in the line of averages
 
@@ -25,5 +25,5 @@ def plot_losses(losses: Sequence[float], label: str, path: str, *, logarithmic: 
     axes.plot(*np.transpose([stretch.mean(0) for stretch in stretches]), label="average")
     axes.set(xlabel="step", ylabel=label, yscale="log" if logarithmic else "linear")
     axes.legend(frameon=False)
-    with replacing(path) as stream:
+    with writing(path) as stream:
         figure.savefig(stream, format=Path(path).suffix[1:].lower(), dpi=150)

@@ -17,10 +17,11 @@ from forestmbr.metrics.neural.trainable import digest
 from forestmbr.metrics.pairwise import pairwise
 from forestmbr.nmt.defaults import ALPHA, BETA, PAPER_METRIC
 from forestmbr.nmt.extra_steps import later_stage
+from forestmbr.nmt.policy import GaussianPolicy
+from forestmbr.nmt.presets import Method
 from forestmbr.nmt.step_model import Continuations, Prefix, StepModel
 from forestmbr.training.defaults import POLICY
 from forestmbr.training.loop import Schedule, fit
-from forestmbr.training.policy import GaussianPolicy
 from forestmbr.training.references import References, reference_streams
 
 _SAMPLED_STATES = 64
@@ -73,14 +74,15 @@ def train_policy(
     if not (kept := [n for n, source in enumerate(sources) if source.strip()]):
         raise InputError("every source is empty")
     given = {name: value for name, value in options.items() if value not in (None, "")}
-    translator = Translator(model, tokenizer, rule="later-stage", **given)
+    method = Method.of({"rule": "later-stage", **given})
+    translator = Translator(model, tokenizer, method)
     translator.tokens(sources)  # a line that is too long is refused now, and by its own number
     stage = {name: given[name] for name in given if name in ("steps", "evidence", "metric")}
     metrics = {"metric": given.get("metric", PAPER_METRIC), "reward": reward}
     setup = given | {name: _described(metric) for name, metric in metrics.items()}
     plain = {name: v for name, v in setup.items() if isinstance(v, str | int | float)}
     return fit_policy(
-        lambda batch: translator.prepare(translator.tokens(batch)),
+        lambda batch: translator.prepare(batch, method.beam),
         [sources[n] for n in kept],
         [[stream[n] for n in kept] for stream in streams],
         schedule,
@@ -146,7 +148,7 @@ def fit_policy(
 
 
 def _described(metric: MetricLike) -> str:
-    """The same in every process, so without a function's address."""
+    """Spell a metric alike in every process, so without a function's address."""
     return re.sub(r" at 0x\w+", "", repr(resolve_metric(metric)))
 
 

@@ -1,37 +1,31 @@
 """Choosing a rule's settings on a development set, and finding out whether they help."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
-from forestmbr.core.candidates import Candidates
-from forestmbr.core.decision import Decision
 from forestmbr.core.errors import InputError, check_count
-from forestmbr.core.forest import Forest
-from forestmbr.corpus.evaluation import Comparison, Evaluator, default_evaluation
-from forestmbr.corpus.settings import KEYS, signature, write_settings
-from forestmbr.decoding.catalog import default_rule, rule_defaults
-from forestmbr.decoding.rules.viterbi import viterbi
+from forestmbr.core.options import given
+from forestmbr.corpus.evaluation import Comparison, Evaluator
+from forestmbr.corpus.options import Corpus
+from forestmbr.corpus.plan import Plan
+from forestmbr.corpus.settings import signature, write_settings
+from forestmbr.corpus.workers.mapping import Mapper
+from forestmbr.corpus.workers.processes import available_cores
+from forestmbr.decoding.catalog import RULES
+from forestmbr.decoding.declaration import Declaration
+from forestmbr.formats.output.progress import progress_bar
 from forestmbr.metrics.bleu import BLEU
 from forestmbr.metrics.catalog import MetricLike
-from forestmbr.training.references import aligned_streams
-from forestmbr.training.trials import Point, Trials, as_settings
+from forestmbr.training.references import References, reference_streams
+from forestmbr.training.trials import MOST_BYTES, Point, Survey, Trials, Trier, as_settings
 
 _SCALES = (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.7, 1.0, 1.5, 2.0, 3.0, 5.0, 10.0)
 _REWARDS = (-0.8, -0.4, -0.2, -0.1, 0.0, 0.1, 0.2, 0.4, 0.8, 1.6)  # times a word's usual cost
-_MODEL_WEIGHTS = (0.0, 0.05, 0.2, 0.5, 1.0)
-_OWN_AXES: dict[str, dict[str, Sequence[Any]]] = {
-    "linear": {"word_penalty": (0.1, 0.4, 0.6, 0.8, 1.0, 1.2, 1.5), "model_weight": _MODEL_WEIGHTS},
-    "variational": {
-        "order_weights": ((0.0, 1.0), (0.0, 0.0, 1.0), (0.0, 0.0, 0.0, 1.0), (0.25,) * 4),
-        "word_penalty": (-2.0, -1.0, -0.5, -0.2, 0.0, 0.2, 0.5),
-        "model_weight": _MODEL_WEIGHTS,
-    },
-}
 _MOST_SWEEPS = 3
 
 
@@ -39,13 +33,16 @@ _MOST_SWEEPS = 3
 class Tuning:
     """The settings that do best on all the sentences, and an honest estimate of their worth.
 
-    ``comparison.results`` has a score, interval and p-value for ``viterbi``, ``untuned`` and
-    ``cross-validated``. ``score`` is measured on the sentences tuned on, so it flatters.
+    ``comparison.results`` has a score, interval and p-value for ``viterbi`` or the best combined
+    system, ``untuned`` and ``cross-validated``. ``score`` is measured on the sentences tuned on, so
+    it flatters.
     """
 
     settings: dict[str, Any]
     score: float
     comparison: Comparison
+    unstored: Sequence[str] = ()
+    """The flags that describe the data, which settings do not hold."""
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file for ``--settings``."""
@@ -53,8 +50,9 @@ class Tuning:
 
     def __repr__(self) -> str:
         seen = f"{self.comparison.metric} {self.score:.2f}"
+        again = f"Give {', '.join(self.unstored)} again when you decode.\n" * bool(self.unstored)
         return (
-            f"{self.comparison}\nsettings: {signature(self.settings)}\n"
+            f"{self.comparison}\nsettings: {signature(self.settings)}\n{again}"
             f"They score {seen} on the sentences tuned on, which flatters.\n"
             f"On held-out sentences, tuning {self._verdict}."
         )
@@ -63,131 +61,168 @@ class Tuning:
     def _verdict(self) -> str:
         results, sign = self.comparison.results, -1 if self.comparison.metric == "WER" else 1
         score, _, p_value = results["cross-validated"]
-        if sign * score <= sign * results["viterbi"].score:
-            return "did not beat Viterbi: prefer --rule viterbi, or tune on more sentences"
+        name, baseline = next(iter(results.items()))
+        rival, prefer = (
+            ("Viterbi", "--rule viterbi") if name == "viterbi" else ("the best system", "it")
+        )
+        if sign * score <= sign * baseline.score:
+            return f"did not beat {rival}: prefer {prefer}, or tune on more sentences"
         if p_value is None or p_value >= 0.05:
-            return "beat Viterbi by too little to tell from noise"
-        return "beat Viterbi"
+            return f"beat {rival} by too little to tell from noise"
+        return f"beat {rival}"
 
 
 def tune(
-    evidence: Iterable[Forest | Candidates],
-    references: Sequence[str] | Sequence[Sequence[str]],
+    evidence: Corpus,
+    references: References,
     *,
     rule: str | None = None,
     evaluate: MetricLike | None = None,
     folds: int = 5,
     progress: bool = False,
+    combine: bool = False,
     **options: Any,
 ) -> Tuning:
     """Search the scale, the word reward and the rule's own settings, one at a time.
 
     Args:
-        evidence: A forest or scored list for each sentence, not yet scaled.
-        references: A line for each sentence or, as in sacreBLEU, several such streams.
+        evidence: Any input of `decode`, not yet scaled.
+        references: A line for each sentence; as in sacreBLEU, several such streams; or a `Path`
+            for each stream.
         rule: By default, consensus for forests and MBR for lists.
         evaluate: ``bleu``, ``chrf`` or ``wer``; by default BLEU, or WER for ``word-error``.
         folds: Each of this many parts is decoded with settings tuned on the others.
         progress: Show a count on standard error.
-        options: The rule's options that are to stay fixed, such as ``metric`` and ``k``.
+        combine: The evidence is a file for each system, as for `combine`.
+        options: Any of `decode`'s. They stay fixed. With a function as the metric, the work stays
+            in this process unless ``jobs`` is given.
     """
-    items = list(evidence)
-    if not all(isinstance(item, Forest | Candidates) for item in items):
-        raise InputError("tune needs a Forest or Candidates for each sentence")
-    if options.keys() & {"scale", "word_reward"}:
-        raise InputError("tune finds the scale and the word reward itself; leave them out")
-    streams = aligned_streams(references, len(items))
+    plan = tuning_plan(evidence, {"rule": rule, **options}, combine)
+    return tuned(plan, references, evaluate, folds, progress)
+
+
+def tuning_plan(evidence: Corpus, options: Mapping[str, Any], combine: bool) -> Plan:
+    """Open the inputs unscaled, whatever scale a settings file has."""
+    unscaled = {"scale": 1.0, "word_reward": 0.0}
+    if any(options.get(name) not in (None, value) for name, value in unscaled.items()):
+        raise InputError("tune finds --scale and --word-reward itself; leave them out")
+    return Plan(evidence, {**options, **unscaled}, combine=combine)
+
+
+def tuned(
+    plan: Plan, references: References, evaluate: MetricLike | None, folds: int, progress: bool
+) -> Tuning:
     check_count("folds", folds, least=2)
-    if len(items) < folds:
-        raise InputError(f"{folds} folds need at least as many sentences, not {len(items)}")
-    rule = rule or default_rule(items[0])
-    options = {name: value for name, value in options.items() if value is not None}
-    evaluator = Evaluator(evaluate or default_evaluation(rule), streams, items[0].units)
-    baseline = [viterbi(item) for item in items]
-    texts, axes = [decision.text for decision in baseline], _axes(items, baseline, rule, options)
-    defaults = {"scale": 1.0, "reward": 0.0} | rule_defaults(rule)
-    start = {name: defaults[name] for name in ("scale", "reward", *axes)}
+    sentences, working = list(plan.sentences()), plan.working
+    streams = reference_streams(references, len(sentences))
+    if len(sentences) < folds:
+        raise InputError(f"{folds} folds need at least as many sentences, not {len(sentences)}")
+    Evaluator(evaluate or "bleu", [], "text")  # refuses a wrong metric before the work
 
-    with tqdm(unit=" decisions", delay=1.0, disable=None if progress else True, leave=False) as bar:
-        trials = Trials(items, evaluator, rule, options, bar.update)
-        counter = Evaluator(BLEU(tokenize=options.get("tokenize", "13a")), streams, items[0].units)
+    def alone() -> bool:
+        return plan.rule.uses_torch() or callable(plan.rule.options.get("metric"))
 
-        def fit(sentences: Sequence[int]) -> Point:
-            estimated = _precisions(counter, texts, sentences) if rule == "linear" else {}
-            estimated = {name: estimated[name] for name in estimated if name not in options}
-            # A small scale also shrinks the reward, so the order of the axes decides the end.
-            orders = axes, dict(sorted(axes.items(), key=lambda axis: axis[0] != "reward"))
-            ends = [_ascend(trials, start | estimated, order, sentences) for order in orders]
-            return max(ends, key=lambda point: trials.score(point, sentences))
-
-        everything = range(len(items))
-        fitted = [fit([i for i in everything if i % folds != fold]) for fold in range(folds)]
-        best = fit(everything)
-        outputs = {
-            "viterbi": texts,
-            "untuned": [trials.text(start, i) for i in everything],
-            "cross-validated": [trials.text(fitted[i % folds], i) for i in everything],
-        }
+    trier = Trier(plan.assemble, plan.rule, MOST_BYTES // (working.jobs or available_cores()))
+    bar = progress_bar(unit=" decisions", disable=None if progress else True)
+    with bar, Mapper(trier, working.jobs, working.scheduler, alone) as mapper:
+        trials = Trials(sentences, mapper, working.skip_bad, bar.update)
+        search = _Search(plan, trials, streams, evaluate)
+        everything = range(len(sentences))
+        held_out = [""] * len(sentences)
+        for fold in range(folds):
+            point = search.fit([n for n in everything if n % folds != fold])
+            held_out[fold::folds] = trials.texts([point], everything[fold::folds])[0]
+        best = search.fit(everything)
+        (score,) = trials.scores(search.evaluator, [best], everything)
+    untuned = [survey.untuned if survey else "" for survey in trials.surveys]
+    outputs = search.baseline | {"untuned": untuned, "cross-validated": held_out}
     # The file spells these defaults out, because translate has others.
-    spelled = {name: defaults[name] for name in ("metric", "k") if defaults.get(name)}
-    if rule != "consensus":
-        spelled.pop("k", None)
-    given = {
-        name: value.tolist() if isinstance(value, np.ndarray | np.generic) else value
-        for name, value in options.items()
-        if name in KEYS
+    rule = search.rule
+    spelled = {
+        "metric": rule.defaults.get("metric"),
+        "k": rule.defaults["k"] if rule.name == "consensus" else None,
     }
-    settings = {"rule": rule} | spelled | given | as_settings(best)
-    return Tuning(
-        settings, evaluator.sign * trials.score(best, everything), evaluator.compare(outputs)
-    )
+    settings = {"rule": rule.name} | given(spelled) | plan.settings() | as_settings(best)
+    settings = {
+        k: v.tolist() if isinstance(v, np.ndarray | np.generic) else v for k, v in settings.items()
+    }
+    evaluator = search.evaluator
+    return Tuning(settings, evaluator.sign * score, evaluator.compare(outputs), plan.unstored())
+
+
+class _Search:
+    """Coordinate ascent on fixed grids, so that folds meet the same points and share the work."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        trials: Trials,
+        streams: Sequence[Sequence[str]],
+        evaluate: MetricLike | None,
+    ) -> None:
+        surveys = [survey for survey in trials.surveys if survey]
+        self._trials, self._fixed, self.rule = trials, plan.rule.options, RULES[surveys[0].rule]
+        units = surveys[0].units
+        self.evaluator = Evaluator(evaluate or self.rule.evaluate, streams, units)
+        self._counter = Evaluator(BLEU(tokenize=self._fixed.get("tokenize", "13a")), streams, units)
+        rows = [survey.baselines if survey else () for survey in trials.surveys]
+        self.baseline = self.evaluator.best(plan.baselines, rows)
+        self._axes = _axes(surveys, self.rule, self._fixed)
+        own = {name: self.rule.defaults[name] for name in self._axes if name in self.rule.defaults}
+        self._start = {"scale": 1.0, "reward": 0.0} | own
+
+    def fit(self, sentences: Sequence[int]) -> Point:
+        """Return the best point that it finds for these sentences."""
+        start = self._start
+        if self.rule.name == "linear":
+            estimated = _precisions(self._counter, next(iter(self.baseline.values())), sentences)
+            start = start | {name: estimated[name] for name in estimated if name not in self._fixed}
+        # A small scale also shrinks the reward, so the order of the axes decides the end.
+        orders = list(self._axes), sorted(self._axes, key=lambda name: name != "reward")
+        return max((self._ascend(start, order, sentences) for order in orders), key=itemgetter(0))[
+            1
+        ]
+
+    def _ascend(
+        self, point: Point, order: Sequence[str], sentences: Sequence[int]
+    ) -> tuple[float, Point]:
+        (best,) = self._trials.scores(self.evaluator, [point], sentences)
+        for _ in range(_MOST_SWEEPS):
+            before = point
+            for name in order:
+                candidates = [{**point, name: value} for value in self._axes[name]]
+                scores = self._trials.scores(self.evaluator, candidates, sentences)
+                if max(scores) > best:
+                    best, point = max(scores), candidates[int(np.argmax(scores))]
+            if point is before:
+                break
+        return best, point
 
 
 def _axes(
-    items: Sequence[Forest | Candidates],
-    baseline: Sequence[Decision],
-    rule: str,
-    fixed: Mapping[str, Any],
+    surveys: Sequence[Survey], rule: Declaration, fixed: Mapping[str, Any]
 ) -> dict[str, Sequence[Any]]:
-    axes = {name: values for name, values in _OWN_AXES.get(rule, {}).items() if name not in fixed}
-    first = items[0]
-    if (
-        isinstance(first, Candidates)
-        and first.kind == "samples"
-        and fixed.get("weighting") not in ("scores", "average")
-    ):
+    """Return the values to try for the scale, the reward and the rule's options with a grid."""
+    axes = {
+        name: each.grid for name, each in rule.options.items() if each.grid and name not in fixed
+    }
+    if surveys[0].counted and fixed.get("weighting") not in ("scores", "average"):
         axes.pop("model_weight", None)
         if not axes:
             raise InputError(
-                "samples count equally, so there is nothing to tune; weight them by scores"
+                "samples count equally, so there is nothing to tune; weight them by scores "
+                "(in Python, give a Forest or Candidates that has them)"
             )
         return axes
-    costs = [abs(best.gain) / max(len(best.text.split()), 1) for best in baseline]
-    cost = float(f"{np.median(costs):.1g}") or 1.0
+    cost = float(f"{np.median([survey.word_cost for survey in surveys]):.1g}") or 1.0
     rewards = {"reward": [round(cost * share, 12) for share in _REWARDS]}
-    return ({} if rule == "viterbi" else {"scale": _SCALES}) | rewards | axes
-
-
-def _ascend(
-    trials: Trials, point: Point, axes: Mapping[str, Sequence[Any]], sentences: Sequence[int]
-) -> Point:
-    """Coordinate ascent on fixed grids, so that folds meet the same points and share the work."""
-    best = trials.score(point, sentences)
-    for _ in range(_MOST_SWEEPS):
-        before = point
-        for name, values in axes.items():
-            for candidate in [{**point, name: value} for value in values]:
-                if (score := trials.score(candidate, sentences)) > best:
-                    best, point = score, candidate
-        if point is before:
-            break
-    return point
+    return ({} if rule.name == "viterbi" else {"scale": _SCALES}) | rewards | axes
 
 
 def _precisions(
     counter: Evaluator, texts: Sequence[str], sentences: Sequence[int]
 ) -> dict[str, float]:
-    """Linear BLEU's p and r from the Viterbi outputs' n-gram precisions (Tromble et al. 2008)."""
+    """Estimate linear BLEU's p and r from the baseline's precisions (Tromble et al. 2008)."""
     matches, totals = np.sum([counter.statistics(i, texts[i]) for i in sentences], axis=0)[
         2:
     ].reshape(2, -1)

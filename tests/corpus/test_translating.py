@@ -5,7 +5,7 @@ import pytest
 import forestmbr as fm
 from forestmbr.corpus.drafts import Sink
 from forestmbr.corpus.translate import translate_file
-from forestmbr.nmt import translation
+from forestmbr.nmt import presets
 from tests.corpus.corpora import write_lines
 from tests.nmt import tiny
 
@@ -15,7 +15,7 @@ OPTIONS = {"max_new_tokens": 4, "batch_size": 2}
 
 def test_resuming_in_the_middle_of_a_window_completes_every_file(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(translation, "_WINDOW", 2)
+    monkeypatch.setattr(presets, "_WINDOW", 2)
     lines = [*tiny.SOURCES, "a " * 70, *tiny.SOURCES, "", *tiny.SOURCES]
     model, names = tiny.load("marian"), ("out.jsonl", "lattices.forest", "histories.jsonl")
     saving = {"save_lattices": names[1], "save_histories": names[2]}

@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -72,7 +71,7 @@ def test_work_in_flight_is_bounded():
             return batch, 0.0
 
     items = iter(range(100_000))
-    for number, result in enumerate(workers._spread(nullcontext(Pool()), items)):
+    for number, result in enumerate(workers._spread(Pool(), items)):
         assert result == number
         assert 100_000 - items.__length_hint__() - number <= 2 * workers.BATCHES_PER_WORKER * 512
 

@@ -4,7 +4,6 @@ import pytest
 import torch
 
 import forestmbr as fm
-from forestmbr.nmt.defaults import RULES
 from tests.nmt import tiny
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*reached max_new_tokens")
@@ -12,7 +11,7 @@ HALVES = pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=s
 
 
 @pytest.mark.parametrize("family", tiny.FAMILIES)
-@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("rule", tiny.RULES)
 def test_cuda_translates_as_the_cpu_does(cuda, family, rule):
     options = {"rule": rule, "max_new_tokens": 8, "no_repeat_ngram_size": 3}
     expected = fm.nmt.translate(*tiny.load(family), tiny.SOURCES, **options)

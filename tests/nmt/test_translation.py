@@ -6,7 +6,6 @@ import pytest
 import transformers as hf
 
 import forestmbr as fm
-from forestmbr.nmt.defaults import RULES
 from tests.nmt import tiny
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*reached max_new_tokens")
@@ -14,7 +13,7 @@ SOURCES = [tiny.SOURCES[2], "", *tiny.SOURCES[:2], " \t"]
 
 
 @pytest.mark.parametrize("family", ["t5", "marian", "gpt2"])
-@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("rule", tiny.RULES)
 def test_batched_equals_one_at_a_time_and_empty_lines_stay(family, rule):
     options = {"rule": rule, "max_new_tokens": 8, "prefix": "a "}
     together = fm.nmt.translate(*tiny.load(family), SOURCES, **options)
@@ -76,7 +75,7 @@ def test_a_long_input_is_reported(family, words):
         fm.nmt.translate(*tiny.load(family), ["a", "a " * words], max_new_tokens=8)
 
 
-@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("rule", tiny.RULES)
 def test_an_output_that_never_ends_is_reported(rule):
     with pytest.warns(fm.InputWarning, match="line 1: the output reached max_new_tokens, 4"):
         fm.nmt.translate(*tiny.load("t5"), ["a"], rule=rule, max_new_tokens=4, suppress_tokens=[1])

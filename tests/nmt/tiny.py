@@ -10,6 +10,7 @@ PIECES = ["<pad>", "</s>", "<unk>", "<lang>", "▁", ".", ",", "'", "▁the", "�
 PIECES += list("abstn12")
 IDS = {"vocab_size": len(PIECES), "pad_token_id": 0, "eos_token_id": 1}
 FAMILIES = ["t5", "marian", "bart", "nllb", "gpt2", "llama", "mistral"]
+RULES = "beam", "mbr", "consensus", "later-stage", "sampling"
 SOURCES = ["the end.", "a", "a b 12, the bats at a tab"]
 
 

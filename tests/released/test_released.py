@@ -4,6 +4,8 @@ import json
 import math
 import pickle
 import re
+import sys
+import tomllib
 import zipfile
 from importlib.metadata import version
 from pathlib import Path
@@ -33,6 +35,7 @@ def folder(tmp_path_factory):
 def _inside(folder):
     with inside(folder):
         yield
+    sys.modules.pop("own_metrics", None)  # other tests write a module of that name
 
 
 def check(case, lines):
@@ -50,7 +53,9 @@ def without_new_settings(lines, recorded):
     if (title := "-- file out.toml") not in lines or title not in recorded:
         return lines
     start = lines.index(title)
-    return lines[:start] + [line for line in recorded[recorded.index(title) :] if line in lines]
+    now, old = tomllib.loads("\n".join(lines[start + 1 :])), recorded[recorded.index(title) + 1 :]
+    kept = [line for line in old if tomllib.loads(line).items() <= now.items()]
+    return [*lines[:start], title, *kept]
 
 
 def agrees(new, old, tolerance):

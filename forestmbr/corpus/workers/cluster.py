@@ -23,7 +23,7 @@ _TURN = threading.Lock()  # Python records warnings for a whole process, not for
 
 
 class Cluster:
-    """Each task carries all that it needs, so that no worker holds the only copy of anything."""
+    """Sends batches to Dask. Each carries all that it needs, so a lost worker loses nothing."""
 
     batch_seconds = 0.5
 
@@ -52,7 +52,7 @@ class Cluster:
             self._client.close()
 
     def workers(self) -> int:
-        """They may come and go."""
+        """Count the workers now and then, as they may come and go."""
         if time.monotonic() - self._counted >= _CENSUS_SECONDS:
             self._workers, self._counted = len(self._client.nthreads()), time.monotonic()
         return max(1, self._workers)

@@ -5,12 +5,10 @@ from __future__ import annotations
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from contextlib import ExitStack
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
-from forestmbr.core.errors import InputError, check_count
 from forestmbr.corpus.workers.cluster import Cluster
 from forestmbr.corpus.workers.processes import Processes, available_cores, start_seconds
 
@@ -32,62 +30,63 @@ class Pool(Protocol):
     def workers(self) -> int: ...
 
     def submit(self, batch: list[Any]) -> tuple[Any, int]:
-        """A future, and the bytes that were sent."""
+        """Return a future, and the bytes that were sent."""
 
     def collect(self, future: Any) -> tuple[list[Any], float]:
-        """A batch's results, and the seconds that they took."""
+        """Return a batch's results, and the seconds that they took."""
 
 
-@dataclass(frozen=True)
-class Workers:
-    jobs: int | None = None
-    scheduler: str | Client | None = None
+class Mapper(ExitStack, Generic[Item, Result]):
+    """Applies ``work`` to items, here or on workers. These start once, and end with its block."""
 
-    def __post_init__(self) -> None:
-        if self.jobs is not None:
-            check_count("jobs", self.jobs)
-            if self.scheduler is not None:
-                raise InputError(
-                    "--jobs is for this machine; with --scheduler, Dask has the workers"
-                )
+    def __init__(
+        self,
+        work: Callable[[Item], Result],
+        jobs: int | None,
+        scheduler: str | Client | None,
+        alone: Callable[[], bool],
+        *,
+        warm_up: bool = True,
+    ) -> None:
+        """``alone`` says whether the default should be one process.
 
-    def map(
-        self, work: Callable[[Item], Result], items: Iterable[Item], *, alone: Callable[[], bool]
-    ) -> Generator[Result]:
-        """``alone`` says, after the first item, whether the default should be one process.
-
-        If ``items`` fails, every item before the failure still gives its result first.
+        With ``warm_up``, the first item runs here, to load the kernels for the workers to inherit.
         """
+        super().__init__()
+        self._work, self._jobs, self._scheduler, self._alone = work, jobs, scheduler, alone
+        self._cold, self._worked = warm_up, 0.0
+        self._pool: Pool | None = None
+
+    def __call__(self, items: Iterable[Item]) -> Iterator[Result]:
+        """Yield the results in order. If ``items`` fails, those before the failure still come."""
         failures: list[Exception] = []
         remaining = _until_failure(items, failures)
-        if self.scheduler is not None:
-            yield from _spread(Cluster(work, self.scheduler), remaining)
-        else:
-            yield from self._on_this_machine(work, remaining, alone)
+        if self._pool is None and self._scheduler is not None:
+            self._pool = self.enter_context(Cluster(self._work, self._scheduler))
+        if self._pool is None:
+            remaining = yield from self._begin_here(remaining)
+        yield from (
+            map(self._work, remaining) if self._pool is None else _spread(self._pool, remaining)
+        )
         if failures:
             raise failures[0]
 
-    def _on_this_machine(
-        self, work: Callable[[Item], Result], items: Iterator[Item], alone: Callable[[], bool]
-    ) -> Iterator[Result]:
-        # The first sentence loads or compiles the kernels, once, for the workers to inherit.
-        yield from map(work, islice(items, 1))
-        if self.jobs is None and not alone():
-            # Workers start once this process has worked for as long as starting them takes.
+    def _begin_here(self, items: Iterator[Item]) -> Generator[Result, None, Iterator[Item]]:
+        """Work until starting workers would pay, then start them. Returns the other items."""
+        yield from map(self._work, islice(items, self._cold))
+        self._cold = False
+        if self._jobs is None and not self._alone():
             patience = start_seconds()
-            for item in items:
+            while self._worked < patience and (item := list(islice(items, 1))):
                 start = time.perf_counter()
-                result = work(item)
-                patience -= time.perf_counter() - start
+                result = self._work(item[0])
+                self._worked += time.perf_counter() - start
                 yield result
-                if patience <= 0:
-                    break
         ahead = list(islice(items, 2))
-        jobs = 1 if len(ahead) < 2 else self.jobs or (1 if alone() else available_cores())
-        if jobs == 1:
-            yield from map(work, chain(ahead, items))
-        else:
-            yield from _spread(Processes(work, jobs), chain(ahead, items))
+        jobs = 1 if len(ahead) < 2 else self._jobs or (1 if self._alone() else available_cores())
+        if jobs > 1:
+            self._pool = self.enter_context(Processes(self._work, jobs))
+        return chain(ahead, items)
 
 
 def _until_failure(items: Iterable[Item], failures: list[Exception]) -> Iterator[Item]:
@@ -97,19 +96,18 @@ def _until_failure(items: Iterable[Item], failures: list[Exception]) -> Iterator
         failures.append(error)
 
 
-def _spread(opening: AbstractContextManager[Pool], items: Iterator[Any]) -> Iterator[Any]:
-    """Batches grow from one sentence to the size that the last one's time and bytes suggest."""
-    with opening as pool:
-        pending: deque[tuple[Any, int]] = deque()
-        size = 1
-        while True:
-            room = BATCHES_PER_WORKER * pool.workers()
-            while len(pending) < room and (batch := list(islice(items, size))):
-                pending.append(pool.submit(batch))
-            if not pending:
-                return
-            future, sent = pending.popleft()
-            results, seconds = pool.collect(future)
-            growth = min(4, pool.batch_seconds / max(seconds, 1e-6), _MOST_BYTES / sent)
-            size = max(1, min(_MOST_SENTENCES, int(len(results) * growth)))
-            yield from results
+def _spread(pool: Pool, items: Iterator[Any]) -> Iterator[Any]:
+    """Send batches, which grow to the size that the last one's time and bytes suggest."""
+    pending: deque[tuple[Any, int]] = deque()
+    size = 1
+    while True:
+        room = BATCHES_PER_WORKER * pool.workers()
+        while len(pending) < room and (batch := list(islice(items, size))):
+            pending.append(pool.submit(batch))
+        if not pending:
+            return
+        future, sent = pending.popleft()
+        results, seconds = pool.collect(future)
+        growth = min(4, pool.batch_seconds / max(seconds, 1e-6), _MOST_BYTES / sent)
+        size = max(1, min(_MOST_SENTENCES, int(len(results) * growth)))
+        yield from results

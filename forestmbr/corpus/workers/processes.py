@@ -19,17 +19,17 @@ _GRACE_SECONDS = 1.0
 
 
 def can_fork() -> bool:
-    """A fork is ready at once, but copies other threads' locks, and torch can hang in one."""
+    """Return whether a fork is safe. It copies other threads' locks, and torch can hang in one."""
     return sys.platform == "linux" and "torch" not in sys.modules and threading.active_count() == 1
 
 
 def start_seconds() -> float:
-    """Roughly how long workers take to be ready. New interpreters must import numba."""
+    """Return roughly how long workers take to be ready. New interpreters must import numba."""
     return 0.03 if can_fork() else 1.0
 
 
 def available_cores() -> int:
-    """Within the limits of a container, ``taskset`` or SLURM."""
+    """Count the cores, within the limits of a container, ``taskset`` or SLURM."""
     import loky
 
     return int(loky.cpu_count())
@@ -118,7 +118,7 @@ class _Worker:
 
     @classmethod
     def _interrupt(cls, *_: object) -> None:
-        """Ctrl-C reaches every process, but only the run decides to stop."""
+        """Stop only if the run has ended. Ctrl-C reaches every process, but the run decides."""
         if cls.stopping and cls.busy:
             cls.busy = False
             raise KeyboardInterrupt

@@ -1,116 +1,40 @@
 """Minimum expected word error on lattices (Xu, Povey, Mangu and Zhu 2011)."""
 
-from dataclasses import replace
-from itertools import pairwise
+from typing import TYPE_CHECKING, Annotated
 
-import numpy as np
+from forestmbr.decoding.declaration import rule
+from forestmbr.decoding.options import (
+    K,
+)
 
-from forestmbr.core.arrays import Floats, Ints, Sequences
-from forestmbr.core.decision import TIE, Decision
-from forestmbr.core.errors import check_count
-from forestmbr.core.forest import Forest
-from forestmbr.decoding.expectations import forest_in_units, hypotheses_in_units
-from forestmbr.decoding.problem import Evidence, as_candidates, pose
-from forestmbr.inference.align.expected_errors import NO_WORD, Aligner
-from forestmbr.inference.align.rough_errors import rough_errors
-from forestmbr.inference.evidence import as_forest
-from forestmbr.inference.inside_outside import Posteriors, inside_outside
-from forestmbr.inference.kbest import best_derivations
-from forestmbr.metrics.splitting import Words
-
-_MOST_ROUNDS, _FINALISTS = 100, 5
+if TYPE_CHECKING:
+    from forestmbr.core.decision import Decision
+    from forestmbr.decoding.problem import Evidence
 
 
+@rule("word-error", evaluate="wer")
 def word_error(
-    evidence: Evidence, *, hypotheses: Evidence | None = None, k: int | None = None
-) -> Decision:
+    evidence: "Evidence",
+    *,
+    hypotheses: "Evidence | None" = None,
+    k: Annotated[int | None, K.but(unset="1 for a lattice, else 1000")] = None,
+) -> "Decision":
     """Choose the words with the fewest expected errors; the decision's risk is that number.
 
     Starting from the best path, it aligns the lattice with the current words and puts the
     likeliest word in each slot, until nothing changes. The result need not be a path. It comes
-    with ``confidences`` and a ``confusion_network``.
+    with ``confidences`` and a ``confusion_network``. A lattice's k best strings are tried as other
+    starting points, which can beat Kaldi's single descent.
 
     Args:
         evidence: A lattice or a list. Any other forest counts through its k best strings.
         hypotheses: Choose among these instead, a list or a forest's k best.
-        k: How many best strings to use for those two, by default 1,000. Given for a lattice, they
-            are tried as other starting points, which can beat Kaldi's single descent.
     """
+    from forestmbr.decoding.problem import pose
+    from forestmbr.decoding.search.descent import fewest_errors
+
     starts, k = (1, 1000) if k is None else (k, k)
-    check_count("k", k)
     problem = pose(evidence, hypotheses, k=1 if hypotheses is None else k)
     if problem.empty:
         return problem.give_up("word-error")
-    splitter, lattice = Words(tokenize="none"), as_forest(problem.evidence)
-    approximations: tuple[str, ...] = () if lattice.is_lattice else ("evidence",)
-    if approximations:
-        lattice = as_candidates(best_derivations(lattice, k, unique=True)).to_forest()
-    lattice = forest_in_units(lattice, splitter)
-    posteriors = inside_outside(lattice)
-    aligner = Aligner(posteriors)
-
-    if hypotheses is None:
-        texts, errors = _search(aligner, posteriors, k if approximations else starts)
-        spelled = [" ".join(lattice.words[word] for word in text) for text in texts]
-        decision = Decision(id=lattice.id, rule="word-error", hypotheses=spelled, gains=1 - errors)
-        approximations += ("search",)
-    else:
-        texts = _rows(hypotheses_in_units(problem, lattice, splitter))
-        decision = problem.decide(
-            "word-error", 1 - np.array(list(map(aligner.expected_errors, texts)))
-        )
-
-    chosen = texts[decision.index or 0]
-    shares = aligner.align(chosen)[1]
-    known = chosen < len(lattice.words)
-    confidences = np.where(known, shares[1::2][np.arange(len(chosen)), chosen * known], 0.0)
-    return replace(
-        decision,
-        approximations=approximations,
-        confidences=tuple(confidences.tolist()),
-        confusion_network=tuple(_slot(lattice, row) for row in shares),
-    )
-
-
-def _search(aligner: Aligner, posteriors: Posteriors, k: int) -> tuple[list[Ints], Floats]:
-    """Descend from the best path, and again from any of the k best that beats the result."""
-    (best,) = _rows(best_derivations(posteriors.forest, 1, unique=False).sequences)
-    texts, errors = _descend(aligner, best)
-    if k > 1:
-        rivals = best_derivations(posteriors.forest, k, unique=True).sequences
-        rows, order = _rows(rivals), np.argsort(rough_errors(posteriors, rivals), kind="stable")
-        risk, rival = min((aligner.expected_errors(rows[i]), i) for i in order[:_FINALISTS])
-        if risk < min(errors) - TIE:
-            more_texts, more_errors = _descend(aligner, rows[rival])
-            texts, errors = texts + more_texts, errors + more_errors
-    return texts, np.array(errors)
-
-
-def _rows(texts: Sequences) -> list[Ints]:
-    return [texts.symbols[start:end] for start, end in pairwise(texts.offsets.tolist())]
-
-
-def _descend(aligner: Aligner, words: Ints) -> tuple[list[Ints], list[float]]:
-    """Figure 6: every text on the way, and its expected errors."""
-    texts, errors = [], []
-    for _ in range(_MOST_ROUNDS):
-        risk, shares = aligner.align(words)
-        texts.append(words)
-        errors.append(risk)
-        current = np.full(len(shares), NO_WORD)
-        current[1::2] = words
-        improves = shares.max(axis=1) > shares[np.arange(len(shares)), current] + TIE
-        if not improves.any():
-            break
-        slots = np.where(improves, shares.argmax(axis=1), current)
-        words = slots[(slots != NO_WORD) & (slots < shares.shape[1] - 1)].astype(np.int32)
-    return texts, errors
-
-
-def _slot(lattice: Forest, shares: Floats) -> dict[str, float]:
-    present = np.flatnonzero(shares)
-    ranked = present[np.argsort(-shares[present], kind="stable")].tolist()
-    return {
-        lattice.words[word] if word < len(lattice.words) else "": float(shares[word])
-        for word in ranked
-    }
+    return fewest_errors(problem, free=hypotheses is None, k=k, starts=starts)

@@ -11,9 +11,10 @@ from forestmbr.core.errors import InputError, check_count
 from forestmbr.core.forest import Forest
 from forestmbr.core.scores import MAX_SCORE, scale_scores
 from forestmbr.decoding.expectations import forest_in_units, hypotheses_in_units
+from forestmbr.decoding.options import Search
 from forestmbr.decoding.problem import Evidence, pose
 from forestmbr.decoding.search.boundaries import bounded_forest, bounded_texts
-from forestmbr.decoding.search.space import Search, search_space, searches_forest, with_found
+from forestmbr.decoding.search.space import search_space, searches_forest, with_found
 from forestmbr.inference.evidence import as_forest
 from forestmbr.inference.inside_outside import Posteriors, inside_outside
 from forestmbr.metrics.protocols import check_order
@@ -55,8 +56,7 @@ class NgramRule:
         for name, factor in ("word penalty", self.word_gain), ("model weight", self.model_weight):
             if not abs(factor) <= MAX_SCORE:
                 raise InputError(f"the {name} must be a finite number within ±{MAX_SCORE}")
-        for name, count in ("k", k), ("nbest", nbest), ("the budget", budget):
-            check_count(name, count)
+        check_count("nbest", nbest)
         choices = evidence if hypotheses is None else hypotheses
         whole = searches_forest(search, choices)
         problem = pose(evidence, hypotheses, k=1 if whole else k)

@@ -2,30 +2,27 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
 from forestmbr.core.derivation import Derivation, Derivations
-from forestmbr.core.errors import InputError, check_choice
+from forestmbr.core.errors import InputError
 from forestmbr.core.forest import Forest, Origins
 from forestmbr.core.graph import make_graph
 from forestmbr.core.units import Units
 from forestmbr.core.vocabulary import Vocabulary
 from forestmbr.decoding.expectations import forest_in_units
+from forestmbr.decoding.options import Search
 from forestmbr.decoding.problem import Problem
 from forestmbr.inference.edge_paths import extended
 from forestmbr.inference.subwords import join_subwords
 from forestmbr.metrics.splitting import Splitter
-
-Search: TypeAlias = Literal["kbest", "forest"]
 
 
 def searches_forest(search: Search | None, hypotheses: object) -> bool:
     """Whether to search all of the hypotheses; by default, if they are a forest."""
     if search is None:
         return isinstance(hypotheses, Forest)
-    check_choice("search", search, get_args(Search))
     if search == "forest" and not isinstance(hypotheses, Forest):
         raise InputError("a search of the whole forest needs a forest or lattice of hypotheses")
     return search == "forest"

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from forestmbr.core.errors import InputError
-from forestmbr.core.files import replacing
+from forestmbr.core.files import writing
 from forestmbr.core.forest import Forest
 from forestmbr.core.history import BeamHistory
 from forestmbr.core.history_arrays import history_from_steps
@@ -31,7 +31,7 @@ def read_histories(path: PathLike) -> Iterator[BeamHistory]:
 
 def write_histories(histories: Iterable[BeamHistory], path: PathLike) -> None:
     """Store histories, compressed if the file's name says so."""
-    with replacing(path) as stream:
+    with writing(path) as stream:
         stream.writelines(map(history_line, histories))
 
 

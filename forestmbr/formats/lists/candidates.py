@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from forestmbr.core.arrays import Floats
-from forestmbr.core.candidates import Candidates, Kind
+from forestmbr.core.candidates import Candidates
 from forestmbr.core.errors import warn
 from forestmbr.core.features import Features
+from forestmbr.core.kinds import Kind
 from forestmbr.core.scores import Locate, checked_scores
 from forestmbr.core.units import Units, split_tokens
 from forestmbr.formats.options import Options

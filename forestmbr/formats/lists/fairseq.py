@@ -12,8 +12,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from forestmbr.core.arrays import Floats
-from forestmbr.core.candidates import Candidates, Kind
+from forestmbr.core.candidates import Candidates
 from forestmbr.core.errors import InputError, warn
+from forestmbr.core.kinds import Kind
 from forestmbr.core.units import split_tokens
 from forestmbr.formats.lists.candidates import (
     has_repeats,

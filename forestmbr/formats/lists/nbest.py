@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import IO
 
 from forestmbr.core.candidates import Candidates
-from forestmbr.core.errors import InputError
+from forestmbr.core.errors import InputError, warn
 from forestmbr.core.forest import Forest
 from forestmbr.formats.lists.candidates import make_list, sentences
 from forestmbr.formats.options import Options
@@ -56,23 +56,27 @@ def write(items: Iterable[Forest | Candidates], stream: IO[bytes]) -> None:
         # The reader adds up the probabilities of equal texts, whatever kind of list this is.
         scores = item.log_weights()
         lines = [
-            nbest_line(item.id, text, item.features.row(entry) if item.features else {}, score)
+            _line(item.id, text, item.features.row(entry) if item.features else {}, score)
             for entry, (text, score) in enumerate(zip(item.texts, scores.tolist(), strict=True))
         ]
-        stream.write("\n".join([*(lines or [nbest_line(item.id, "", {}, -math.inf)]), ""]).encode())
+        stream.write("\n".join([*(lines or [_line(item.id, "", {}, -math.inf)]), ""]).encode())
 
 
-def nbest_line(id: str, text: str, features: Mapping[str, float], score: float) -> str:
-    """One entry, without a newline. Numbers have 12 significant digits."""
-    for what, value in (("id", id), ("text", text)):
-        if "\n" in value or "\r" in value or (what == "id" and "|||" in value):
-            raise InputError(f"an n-best list cannot carry the {what} {quoted(value)}")
+def feature_field(features: Mapping[str, float]) -> str:
+    """Spell an entry's features. Numbers have 12 significant digits."""
     for name in features:
         check_feature_name(name, "nbest")
     pairs = " ".join(f"{name}={value:.12g}" for name, value in features.items())
-    if pairs.startswith("F0="):
-        pairs = _NOT_MARIAN + pairs
-    return f"{id} ||| {text} ||| {pairs} ||| {score:.12g}"
+    return _NOT_MARIAN + pairs if pairs.startswith("F0=") else pairs
+
+
+def _line(id: str, text: str, features: Mapping[str, float], score: float) -> str:
+    for what, value in (("id", id), ("text", text)):
+        if "\n" in value or "\r" in value or (what == "id" and "|||" in value):
+            raise InputError(f"an n-best list cannot carry the {what} {quoted(value)}")
+    if "|||" in text:
+        warn(f"sentence {id}: a text holds |||, which only forestmbr will read back as a word")
+    return f"{id} ||| {text} ||| {feature_field(features)} ||| {score:.12g}"
 
 
 cut = cut_lists

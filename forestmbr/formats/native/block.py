@@ -1,17 +1,18 @@
 """One sentence of the native text format, as columns."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from forestmbr.core.arrays import Bools, Floats, Integers, Ints, Longs, Sequences, offsets_of
 from forestmbr.core.errors import InputError, check_choice
 from forestmbr.core.features import Features
+from forestmbr.core.kinds import Kind
 from forestmbr.core.units import UNITS
 from forestmbr.core.vocabulary import Vocabulary
 from forestmbr.formats.native.syntax import ARROW, BAR, BULLET, unescaped
-from forestmbr.formats.options import KINDS, Options
+from forestmbr.formats.options import Options
 from forestmbr.formats.scan.source import Source, quoted
 from forestmbr.formats.scan.spans import (
     distinct_spans,
@@ -27,7 +28,7 @@ SETTINGS = {
     "lattice": ("units", "start"),
     "list": ("units", "kind", "source", "fields"),
 }
-_CHOICES = {"units": UNITS, "kind": KINDS}
+_CHOICES = {"units": UNITS, "kind": get_args(Kind)}
 _SHAPES = {
     "forest": "NODE -> WORDS AND [NODES] | SCORE",
     "lattice": "STATE -> STATE WORDS | SCORE, final STATE | SCORE",

@@ -7,9 +7,10 @@ from typing import Any, cast
 
 import numpy as np
 
-from forestmbr.core.candidates import Candidates, Kind
+from forestmbr.core.candidates import Candidates
 from forestmbr.core.errors import InputError
 from forestmbr.core.forest import Forest, assemble
+from forestmbr.core.kinds import Kind
 from forestmbr.core.lattice import FINAL, assemble_lattice
 from forestmbr.core.units import Units, split_tokens
 from forestmbr.core.vocabulary import Vocabulary

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 import torch
 
 from forestmbr.core.errors import InputError, require
-from forestmbr.core.files import replacing
+from forestmbr.core.files import COMPRESSED, writing
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -43,9 +43,9 @@ def write_checkpoint(checkpoint: Checkpoint, path: PathLike) -> None:
         {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()},
         {FORMAT: json.dumps(header)},
     )
-    if Path(path).suffix in (".gz", ".bz2", ".xz", ".zst"):
+    if Path(path).suffix in COMPRESSED:
         raise InputError(f"{path}: a checkpoint cannot be compressed; name it .safetensors")
-    with replacing(path) as stream:
+    with writing(path) as stream:
         stream.write(data)
 
 

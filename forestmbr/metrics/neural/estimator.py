@@ -64,6 +64,14 @@ class RiskEstimator(Trainable, Metric):
         estimator._name = f"estimator:{path}"
         return estimator
 
+    @classmethod
+    def parse(cls, name: str, text: str) -> Self:
+        return cls.load(text)
+
+    @property
+    def uses_torch(self) -> bool:
+        return True
+
     @property
     def name(self) -> str:
         return self._name

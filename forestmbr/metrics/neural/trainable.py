@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Self
 
@@ -26,6 +27,8 @@ class Trainable(torch.nn.Module):
     config: dict[str, Any]
     losses: Sequence[float] = ()
     """The loss of each training step."""
+    files: Sequence[str] = ()
+    """The file that it was loaded from, if any."""
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
@@ -38,6 +41,7 @@ class Trainable(torch.nn.Module):
             state = {name: t.to(types[name]) for name, t in checkpoint.part("model").items()}
             model.load_state_dict(state, assign=True)
             model.losses = checkpoint.tensors["losses"].tolist()
+        model.files = [os.fspath(path)]
         return model
 
     def save(self, path: PathLike) -> None:

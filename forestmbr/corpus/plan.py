@@ -1,0 +1,193 @@
+"""What `decode`, `combine` and `tune` make of their arguments, before any sentence is read."""
+
+import inspect
+import math
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from forestmbr.core.errors import InputError, warn
+from forestmbr.core.options import given, options_of, shown, take
+from forestmbr.corpus.evidence import MAIN, Assembler, Sentence
+from forestmbr.corpus.inputs import Input, Systems, aligned, common_length
+from forestmbr.corpus.options import Corpus, Roles, Scoring, Working
+from forestmbr.corpus.settings import fingerprint, inherited, signature, storable
+from forestmbr.decoding.catalog import RULES, Rule
+from forestmbr.formats.options import Options
+from forestmbr.formats.pieces import undecoded_lines
+from forestmbr.formats.read import checked_options
+
+
+class Plan:
+    """The inputs in their roles, the rule and the workers. Settings fill in what is not given."""
+
+    def __init__(self, corpus: Corpus, keywords: Mapping[str, Any], *, combine: bool) -> None:
+        options = given(keywords)
+        settings, self.format = options.pop("settings", None), options.pop("format", None)
+        stored = inherited(settings, options)
+        options = stored | options
+        self.working, self.roles = Working(**take(options, Working)), Roles(**take(options, Roles))
+        self.scoring, reading = Scoring(**take(options, Scoring)), take(options, Options)
+        self.reading = checked_options(self.format, **reading, from_settings=frozenset(stored))
+        self.rule, self.combine = Rule(options.pop("rule", None), options), combine
+
+        source = None if self.roles.source is None else os.fspath(self.roles.source)
+        references = [os.fspath(path) for path in self.scoring.references]
+        self._lines = {"source": source} if source else {}
+        self._lines |= {
+            f"references {p}" if n else "references": p for n, p in enumerate(references)
+        }
+        common_length(references)
+        self._inputs: dict[str, Input | Systems] = {}
+        own = self._open(corpus)
+        self.assemble = Assembler(
+            own, self.roles.join, self.reading.word_reward, self._weights(), source, references
+        )
+        named = [settings, reading.get("weights"), *sum(self.rule.files.values(), list[str]())]
+        self.other_files = [os.fspath(p) for p in named if isinstance(p, str | os.PathLike)]
+        """The files that are read once, at the start."""
+
+    @property
+    def main(self) -> Input | Systems:
+        return self._inputs[MAIN]
+
+    @property
+    def baselines(self) -> list[str]:
+        """The names of `Case.baselines`."""
+        return list(self.main.files or ()) if self.combine else ["viterbi"]
+
+    @property
+    def files(self) -> dict[str, Sequence[str] | None]:
+        """The files that hold the sentences, by role. A role that is given as objects has None."""
+        files: dict[str, Sequence[str] | None] = {
+            role if role == MAIN else f"--{role}": each.files for role, each in self._inputs.items()
+        }
+        if self.combine:
+            files |= {path: [path] * self.baselines.count(path) for path in files.pop(MAIN) or ()}
+        named = self._lines | given({k: getattr(self.reading, k) for k in ("logprobs", "symbols")})
+        return files | {f"--{role}": [os.fspath(path)] for role, path in named.items()}
+
+    @property
+    def all_files(self) -> list[str]:
+        return [*(path for paths in self.files.values() for path in paths or ()), *self.other_files]
+
+    def sentences(self) -> Iterator[Sentence]:
+        parallel: dict[str, Iterable[Any]] = dict(self._inputs)
+        parallel |= {role: undecoded_lines(path) for role, path in self._lines.items()}
+        for position, (piece, beside) in enumerate(aligned(parallel.pop(MAIN), parallel)):
+            lines = [beside.pop(role) for role in self._lines]
+            yield Sentence(position, {MAIN: piece, **beside}, lines)
+
+    def options(self) -> dict[str, Any]:
+        """Return every option that changes the answers, other than the inputs themselves."""
+        roles = {
+            name: getattr(self.roles, name) for name in ("join", "num_hypotheses", "num_evidence")
+        }
+        own = {
+            "rule": self.rule.name,
+            "format": self.format,
+            "system_weights": self.assemble.weights,
+        }
+        return given(self.rule.options | self.reading.values() | roles | own)
+
+    def identity(self) -> dict[str, Any]:
+        """Return the settings that must not change before a run is resumed."""
+        options = self.options() | self._model_digests()
+        options |= {"logprobs": None, "symbols": None}  # their content counts, among the files
+        if not self.combine:
+            return {"command": "decode", **options}
+        own = {"command": "combine", "files": self.baselines, "systems": len(self.baselines)}
+        unset = [
+            name for name, each in options_of(Options).items() if options.get(name) == each.default
+        ]
+        return own | {"units": "text"} | {k: v for k, v in options.items() if k not in unset}
+
+    def settings(self) -> dict[str, Any]:
+        """Return those of the options that a settings file holds."""
+        options = self.options()
+        if self.reading.logprobs is not None:  # then a run that forgets them is refused
+            options.setdefault("kind", "derivations")
+        return {name: value for name, value in options.items() if name in storable()}
+
+    def unstored(self) -> list[str]:
+        """Return the given flags that describe the data, and so are not among the settings."""
+        flags = ["--format"] if self.format else []
+        for group in self.reading, self.roles:
+            declared = options_of(type(group)).values()
+            flags += [o.flag for o in declared if not o.stored and getattr(group, o.name)]
+        return flags
+
+    def signature(self, rule: str, **changes: Any) -> str:
+        """Return the options with the rule's defaults, and with digests in place of files."""
+        declared = RULES[rule].options
+        options: dict[str, Any] = {"rule": rule} | {k: each.default for k, each in declared.items()}
+        options |= self.options() | changes | self._model_digests()
+        if inspect.isroutine(options.get("metric")):
+            options["metric"] = options["metric"].__name__
+        options["symbols"] = self.reading.symbols and fingerprint(self.reading.symbols)
+        options["logprobs"] = self.reading.logprobs and "yes"
+        options["roles"] = [role.split()[0] for role in self._inputs if role != MAIN] or None
+        options["systems"] = len(self.baselines) if self.combine else None
+        idle = [name for name, option in declared.items() if not option.stored]
+        return signature({name: value for name, value in options.items() if name not in idle})
+
+    def _model_digests(self) -> dict[str, str]:
+        """Return the options that name a model's file, each with a digest of that file."""
+        models = {
+            k: [p for p in paths if not p.endswith(".py")] for k, paths in self.rule.files.items()
+        }
+        return {
+            k: shown(self.rule.options[k]) + "".join(map(fingerprint, paths))
+            for k, paths in models.items()
+            if paths
+        }
+
+    def _open(self, corpus: Corpus) -> dict[str, Options]:
+        """Open each role's input, and return the options by which it is parsed."""
+        roles = self.roles
+        scored = self.reading if roles.join is None else replace(self.reading, word_reward=0.0)
+        unscored = replace(scored, logprobs=None)
+        unweighed = replace(unscored, kind=None)  # hypotheses are no distribution
+        parts = {MAIN: (corpus, scored if roles.evidence is None else unweighed)}
+        for role, other, size, own in (
+            ("hypotheses", roles.hypotheses, roles.num_hypotheses, unweighed),
+            ("evidence", roles.evidence, roles.num_evidence, scored),
+        ):
+            if other is not None:
+                parts[role] = other, replace(own, num_candidates=size or own.num_candidates)
+        parts |= {f"mix number {n}": (other, unscored) for n, other in enumerate(roles.mix, 1)}
+        for role, (other, own) in parts.items():
+            if role == MAIN and self.combine:
+                self._inputs[role] = Systems(other, list(self._lines.values()))
+            else:
+                label, format = (role, self.format) if role == MAIN else (f"--{role}", None)
+                self._inputs[role] = Input(label, other, format, own, strict=len(parts) == 1)
+        if self.combine:
+            self._refuse_idle_options(alone=len(parts) == 1)
+        return {role: own for role, (_, own) in parts.items()}
+
+    def _refuse_idle_options(self, *, alone: bool) -> None:
+        """Systems' lines have no format and no scores, so most options need another input."""
+        if self.format is not None:
+            raise InputError("--format does not apply to the systems' files, which are plain text")
+        for name, option in options_of(Options).items() if alone else ():
+            if name != "units" and getattr(self.reading, name) != option.default:
+                if name not in self.reading.from_settings:
+                    raise InputError(f"{option.flag} does not apply to the systems' plain lines")
+                warn(f"the setting {name} is not used, as the systems' files are plain lines")
+
+    def _weights(self) -> list[float] | None:
+        if self.roles.system_weights is None:
+            return None
+        weights, mixes = list(map(float, self.roles.system_weights)), len(self.roles.mix)
+        files = len(self.baselines) if self.roles.evidence is None else 1
+        if not mixes and not (self.combine and self.roles.evidence is None):
+            raise InputError("--system-weights describes --mix, which is not given")
+        if len(weights) != files + mixes:
+            raise InputError(f"there are {files + mixes} files, but {len(weights)} system weights")
+        if not all(0 <= weight < math.inf for weight in weights) or not any(weights):
+            raise InputError(
+                f"system weights must be finite, not negative and not all 0: {shown(weights)}"
+            )
+        return weights

@@ -1,0 +1,52 @@
+"""How a rule is declared: by its signature, whose annotated keywords are its options."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, cast
+
+from forestmbr.core.options import Declarer, Option, documented, options_of
+
+
+class Declaration(NamedTuple):
+    name: str
+    function: Callable[..., Any]
+    options: Mapping[str, Option]
+    defaults: Mapping[str, Any]
+    """Of every keyword. Those that are no options, such as ``source``, come from the input."""
+    evaluate: str
+    """The corpus score by which its outputs are judged, unless the user names another."""
+
+
+RULES: dict[str, Declaration] = {}
+"""Filled as the rules are declared. Import it from the catalog, which declares them all."""
+
+
+def declaration(name: str, function: Callable[..., Any], evaluate: str = "bleu") -> Declaration:
+    parameters = inspect.signature(function).parameters.values()
+    defaults = {each.name: each.default for each in parameters if each.kind == each.KEYWORD_ONLY}
+    return Declaration(name, function, options_of(function), defaults, evaluate)
+
+
+def rule(name: str, *, evaluate: str = "bleu") -> Callable[[Declarer], Declarer]:
+    """Declare a rule, for every command, `tune` and settings. Calls get their options checked.
+
+    The function takes the evidence and keywords, and returns a `Decision`. If it has the keywords
+    ``hypotheses``, ``source`` or ``nbest``, a run fills them in.
+    """
+
+    def declare(function: Declarer) -> Declarer:
+        options = options_of(function)
+
+        @documented(function)
+        @functools.wraps(function)
+        def checked(*arguments: Any, **keywords: Any) -> Any:
+            for key, value in keywords.items():
+                if key in options:
+                    options[key].check(value)
+            return function(*arguments, **keywords)
+
+        RULES[name] = declaration(name, checked, evaluate)
+        return cast(Declarer, checked)
+
+    return declare

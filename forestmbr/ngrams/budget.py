@@ -1,0 +1,3 @@
+"""The default budget of an exact search, apart from the kernels so that ``--help`` can show it."""
+
+BUDGET = 10_000_000
