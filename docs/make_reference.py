@@ -12,7 +12,8 @@ PACKAGES = ("forestmbr", "forestmbr.nmt", "forestmbr.training", "forestmbr.testi
 
 # A class's other methods and properties are the library's own.
 MEMBERS = {
-    "Candidates": "tokens probabilities scaled with_word_reward with_weights to_forest",
+    "Candidates": "tokens probabilities systems scaled with_word_reward with_weights "
+    "with_system_weights to_forest",
     "Decision": "text index gain risk risks ranking top derivation empty exact",
     "Derivation": "tokens edges features tree forest",
     "Forest": "from_arrays num_nodes num_edges is_lattice edges "

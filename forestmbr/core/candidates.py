@@ -30,7 +30,8 @@ class Candidates:
 
     Strings are raw text unless ``units="tokens"``; token lists are tokens. Ids may be lists, or
     an array or tensor padded with ``pad_id``. ``lengths`` are the model's token counts, for
-    average log probabilities. ``fields`` pass through to the output.
+    average log probabilities. ``fields`` pass through to the output. ``systems`` names each
+    text's source, such as a model or a transcriber, and is kept among them.
     """
 
     def __init__(
@@ -47,6 +48,7 @@ class Candidates:
         source: str | None = None,
         fields: Mapping[str, Any] | None = None,
         id: str = "0",
+        systems: Sequence[str] | None = None,
     ) -> None:
         self.id = str(id)
         self.kind: Kind = kind or ("samples" if scores is None else "derivations")
@@ -70,6 +72,9 @@ class Candidates:
             self._check_size("rows of features", len(self.features))
         self.source = source
         self.fields = dict(fields or {})
+        if systems is not None:
+            self.fields["systems"] = [] if isinstance(systems, str) else list(map(str, systems))
+            self._check_size("systems", len(self.fields["systems"]))
         if self.kind != "samples" and self.scores is None:
             raise InputError(f"candidates of kind {self.kind!r} need scores")
 
@@ -87,6 +92,14 @@ class Candidates:
     def tokens(self) -> tuple[tuple[str, ...], ...]:
         """Each text's symbols: as given, or else the runs between spaces."""
         return tuple(map(tuple, self._symbols.tokens))
+
+    @property
+    def systems(self) -> tuple[str, ...] | None:
+        """Each text's source, if the field ``systems`` has a name or a whole number for each."""
+        names = self.fields.get("systems")
+        if not isinstance(names, list | tuple) or len(names) != len(self):
+            return None
+        return tuple(map(str, names)) if set(map(type, names)) <= {str, int} else None
 
     @cached_property
     def spellings(self) -> dict[str, str]:
@@ -145,6 +158,15 @@ class Candidates:
         counted = copy.copy(self)
         counted.counts = self._amounts("count", counts)
         return counted
+
+    def with_system_weights(self, weights: Mapping[str, float]) -> Candidates:
+        """Multiply each entry's count by the weight of its source. A missing weight counts as 1."""
+        if (systems := self.systems) is None:
+            raise InputError(
+                f"list {self.id} names no sources: 'systems' must have a name for each text"
+            )
+        factors = np.array([weights.get(name, 1.0) for name in systems], np.float64)
+        return self.with_counts(factors if self.counts is None else factors * self.counts)
 
     def to_forest(self) -> Forest:
         """The same distribution as a forest of one node, whose edge ``i`` is entry ``i``."""
