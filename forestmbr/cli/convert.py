@@ -68,6 +68,7 @@ def _without_bars(item: Forest | Candidates) -> Forest | Candidates:
 
 def _best(item: Forest | Candidates, k: int, unique: bool) -> Candidates:
     best = list(fm.kbest(item, k, unique=unique))
+    systems = getattr(item, "systems", None)
     candidates: Candidates = fm.Candidates(
         [d.text if item.units == "text" else d.tokens for d in best],
         scores=[derivation.score for derivation in best],
@@ -76,5 +77,6 @@ def _best(item: Forest | Candidates, k: int, unique: bool) -> Candidates:
         source=getattr(item, "source", None),
         fields=getattr(item, "fields", None),
         id=item.id,
+        systems=systems and [systems[derivation.edges[0]] for derivation in best],
     )
     return candidates

@@ -13,7 +13,7 @@ from forestmbr.core.kinds import Join
 from forestmbr.core.options import documented
 from forestmbr.core.units import Units
 from forestmbr.corpus.evidence import Assembler, Case, Sentence
-from forestmbr.corpus.options import Corpus, Roles, Scoring, Working
+from forestmbr.corpus.options import Corpus, Roles, Scoring, SystemWeights, Working
 from forestmbr.corpus.outcomes import Outcome, attempt, given_up, written
 from forestmbr.corpus.plan import Plan
 from forestmbr.corpus.run import Run
@@ -38,7 +38,7 @@ def decode(
     evidence: Corpus | None = None,
     num_evidence: int | None = None,
     mix: Sequence[Corpus] = (),
-    system_weights: Sequence[float] | None = None,
+    system_weights: SystemWeights | None = None,
     source: PathLike | None = None,
     references: Sequence[PathLike] = (),
     evaluate: MetricLike | None = None,
@@ -71,7 +71,7 @@ def decode(
 def combine(
     paths: Sequence[PathLike],
     *,
-    system_weights: Sequence[float] | None = None,
+    system_weights: SystemWeights | None = None,
     units: Units | None = None,
     source: PathLike | None = None,
     jobs: int | None = None,
@@ -86,7 +86,7 @@ def combine(
 
     Args:
         paths: A file for each system, with a line for each sentence.
-        system_weights: How much each file counts as evidence; by default, equally.
+        system_weights: How much each file counts as evidence, in order or by its name.
         units: What the lines are: raw ``text``, the default; ``tokens``; or a subword scheme.
         source, jobs, scheduler, skip_bad: As in `decode`.
         options: Any other of `decode`'s, such as ``rule``, ``metric`` and ``references``.

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from forestmbr.core.candidates import Candidates
 from forestmbr.core.decision import Decision
-from forestmbr.core.errors import InputError
+from forestmbr.core.errors import InputError, warn
 from forestmbr.core.forest import Forest
 from forestmbr.core.kinds import Join
 from forestmbr.corpus.inputs import Row
@@ -44,17 +44,39 @@ class Case:
     references: Sequence[str]
     combined: bool
     """Whether the main input's entries are the lines of several systems' files."""
-    weights: Sequence[float] | None
+    names: Sequence[str]
+    """Of those files or of the evidence, then of each mix. None for a lone input."""
+    weights: Mapping[str, float] | None
 
     @cached_property
     def evidence(self) -> Item:
+        """The systems as one distribution, each by its weight."""
         (first, *others), weights = self.systems, self.weights
-        if self.combined and first is self.main and (weights or others):
-            assert isinstance(first, Candidates)
-            weights = weights or [1.0] * (len(first) + len(others))
-            first, lines = first.with_counts(weights[: len(first)]), len(first)
-            weights = [sum(weights[:lines]), *weights[lines:]]
-        return union([first, *others], system_weights=weights) if others else first
+        if weights is not None and (not others or self._has_lines):
+            first = _weighed(first, weights)
+        if not others:
+            return first
+        shares = [(weights or {}).get(name, 1.0) for name in self.names]
+        return union(
+            [first, *others], system_weights=[sum(shares[: -len(others)]), *shares[-len(others) :]]
+        )
+
+    @property
+    def _has_lines(self) -> bool:
+        return self.combined and self.systems[0] is self.main
+
+    def outputs(self) -> list[tuple[str, str]]:
+        """Return each source's name with its text. That of a mixed input is its model's best."""
+        first, *others = self.systems
+        if others and not self._has_lines:
+            return [
+                (name, viterbi(each).text)
+                for name, each in zip(self.names, self.systems, strict=True)
+            ]
+        if not isinstance(first, Candidates) or first.systems is None:
+            return []
+        mixed = zip(self.names[len(first) :], (viterbi(each).text for each in others), strict=True)
+        return [*zip(first.systems, first.texts, strict=True), *mixed]
 
     @cached_property
     def spellings(self) -> dict[str, str]:
@@ -92,7 +114,8 @@ class Assembler:
     """By role. With ``join``, they lack the word reward."""
     join: Join | None
     word_reward: float
-    weights: Sequence[float] | None
+    names: Sequence[str]
+    weights: Mapping[str, float] | None
     source: str | None
     references: Sequence[str]
 
@@ -108,8 +131,18 @@ class Assembler:
         pairs = zip(sentence.lines, paths, strict=True)
         lines = [decoded_line(line, path, sentence.position) for line, path in pairs]
         source = lines.pop(0) if self.source else None
-        combined = isinstance(sentence.pieces[MAIN], Row)
-        return Case(main, systems, hypotheses, source, lines, combined, self.weights)
+        if (combined := isinstance(sentence.pieces[MAIN], Row)) and systems[0] is main:
+            assert isinstance(main, Candidates)
+            main.fields["systems"] = self.names[: len(main)]
+        return Case(main, systems, hypotheses, source, lines, combined, self.names, self.weights)
+
+
+def _weighed(item: Item, weights: Mapping[str, float]) -> Candidates:
+    if not isinstance(item, Candidates):
+        raise InputError("system weights need --mix, or lists that name their sources")
+    if item.systems and weights.keys().isdisjoint(item.systems):
+        warn("some sentences have no source that the system weights name, so theirs count equally")
+    return item.with_system_weights(weights) if len(item) else item
 
 
 def joined(item: Item, into: Join, word_reward: float, alone: bool = True) -> Item:

@@ -25,6 +25,7 @@ class Input:
         paths = corpus if isinstance(corpus, list | tuple) and corpus else [corpus]
         named = all(isinstance(path, str | os.PathLike) for path in paths)
         self.files = find_files(paths) if named else None
+        self.name = os.fspath(paths[0]) if named else role
 
     def __iter__(self) -> Iterator[Piece]:
         if self.files is not None:
@@ -83,6 +84,7 @@ class Systems:
         if isinstance(paths, str | os.PathLike) or not paths:
             raise InputError("give a list of files, one for each system")
         self.files: list[str] = [os.fspath(path) for path in paths]
+        self.name = self.files[0]
         self._total = common_length([*self.files, *beside])
 
     def total(self) -> int | None:

@@ -1,7 +1,7 @@
 """The options of a run, beside those of its rule and its readers. This module is light."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, TypeAlias, Union
 
@@ -19,12 +19,23 @@ if TYPE_CHECKING:
 
 Evidence: TypeAlias = Union["Forest", "Candidates", Iterable[str]]
 Corpus: TypeAlias = PathLike | Iterable[PathLike] | Iterable[Evidence]
+SystemWeights: TypeAlias = Sequence[float] | Mapping[str, float]
 
 _FILE = Option(metavar="FILE", stored=False)
 _LINES = Option(
     "Its lines a sentence, if it is flat text.", "N", least=1, unset="as -n", stored=False
 )
 REFERENCES = _FILE.but(help="Gold texts, a line for each sentence.", repeat=True)
+
+
+def _system_weights(text: str) -> SystemWeights:
+    if "=" not in text:
+        return numbers(text)
+    pairs = [part.rpartition("=") for part in text.split(",")]
+    weights = {name.strip(): numbers(weight) for name, _, weight in pairs}
+    if "" in weights or len(weights) < len(pairs) or set(map(len, weights.values())) != {1}:
+        raise InputError(f"give each name one weight, as in a=2,b=1, not {text!r}")
+    return {name: weight for name, (weight,) in weights.items()}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,12 +56,14 @@ class Roles:
         _FILE.but(help="Add another system's forests or lists to the evidence.", repeat=True),
     ] = ()
     system_weights: Annotated[
-        Sequence[float] | None,
+        SystemWeights | None,
         Option(
-            "How much each system counts: the evidence or each combined file, then each mix.",
+            "How much each system counts. Give numbers for the evidence or each combined file, and "
+            "then each mix; or NAME=W for those, or for the sources in the records' systems.",
             "W,W,...",
-            unset="equally",
-            parser=numbers,
+            unset="1 each",
+            table=float,
+            parser=_system_weights,
         ),
     ] = None
     source: Annotated[

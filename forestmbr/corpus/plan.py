@@ -1,7 +1,6 @@
 """What `decode`, `combine` and `tune` make of their arguments, before any sentence is read."""
 
 import inspect
-import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -13,6 +12,7 @@ from forestmbr.corpus.evidence import MAIN, Assembler, Sentence
 from forestmbr.corpus.inputs import Input, Systems, aligned, common_length
 from forestmbr.corpus.options import Corpus, Roles, Scoring, Working
 from forestmbr.corpus.settings import fingerprint, inherited, signature, storable
+from forestmbr.corpus.systems import system_names, weights_by_name
 from forestmbr.decoding.catalog import RULES, Rule
 from forestmbr.formats.options import Options
 from forestmbr.formats.pieces import undecoded_lines
@@ -41,8 +41,9 @@ class Plan:
         common_length(references)
         self._inputs: dict[str, Input | Systems] = {}
         own = self._open(corpus)
+        names, reward = self._names(), self.reading.word_reward
         self.assemble = Assembler(
-            own, self.roles.join, self.reading.word_reward, self._weights(), source, references
+            own, self.roles.join, reward, names, self._weights(names), source, references
         )
         named = [settings, reading.get("weights"), *sum(self.rule.files.values(), list[str]())]
         self.other_files = [os.fspath(p) for p in named if isinstance(p, str | os.PathLike)]
@@ -81,13 +82,16 @@ class Plan:
 
     def options(self) -> dict[str, Any]:
         """Return every option that changes the answers, other than the inputs themselves."""
+        weights: Any = self.assemble.weights
+        if weights and not isinstance(self.roles.system_weights, Mapping):
+            weights = list(weights.values())
         roles = {
             name: getattr(self.roles, name) for name in ("join", "num_hypotheses", "num_evidence")
         }
         own = {
             "rule": self.rule.name,
             "format": self.format,
-            "system_weights": self.assemble.weights,
+            "system_weights": weights,
         }
         return given(self.rule.options | self.reading.values() | roles | own)
 
@@ -177,17 +181,21 @@ class Plan:
                     raise InputError(f"{option.flag} does not apply to the systems' plain lines")
                 warn(f"the setting {name} is not used, as the systems' files are plain lines")
 
-    def _weights(self) -> list[float] | None:
-        if self.roles.system_weights is None:
+    def _names(self) -> list[str]:
+        """Name the inputs that are systems. A lone input is none, but its records may name some."""
+        roles = [role for role in self._inputs if role.startswith("mix")]
+        first = MAIN if self.roles.evidence is None else "evidence"
+        lines = self.baselines if self.combine and first == MAIN else []
+        if not lines and not roles:
+            return []
+        roles = roles if lines else [first, *roles]
+        return system_names([*lines, *(self._inputs[role].name for role in roles)])
+
+    def _weights(self, names: Sequence[str]) -> dict[str, float] | None:
+        if (weights := self.roles.system_weights) is None:
             return None
-        weights, mixes = list(map(float, self.roles.system_weights)), len(self.roles.mix)
-        files = len(self.baselines) if self.roles.evidence is None else 1
-        if not mixes and not (self.combine and self.roles.evidence is None):
-            raise InputError("--system-weights describes --mix, which is not given")
-        if len(weights) != files + mixes:
-            raise InputError(f"there are {files + mixes} files, but {len(weights)} system weights")
-        if not all(0 <= weight < math.inf for weight in weights) or not any(weights):
-            raise InputError(
-                f"system weights must be finite, not negative and not all 0: {shown(weights)}"
-            )
-        return weights
+        if self.rule.options.get("weighting") == "uniform":
+            raise InputError("--weighting uniform would undo --system-weights; give only one")
+        return weights_by_name(
+            weights, names, stored="system_weights" in self.reading.from_settings
+        )

@@ -14,7 +14,7 @@ from forestmbr.core.units import Units
 PathLike: TypeAlias = str | os.PathLike[str]
 PlfScores: TypeAlias = Literal["logs", "probabilities"]
 
-FIELDS = ("id", "source", "samples", "logprobs", "counts")
+FIELDS = ("id", "source", "samples", "logprobs", "counts", "systems")
 SCALE = Option("Multiply every score; below 1 flattens.")
 WORD_REWARD = Option("Add this for every word, after scaling.")
 JOIN = Option("Rewrite a forest of subwords in these, before the word reward.")

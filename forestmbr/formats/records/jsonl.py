@@ -26,13 +26,17 @@ def _sentence(record: dict[str, Any], position: int, options: Options) -> Candid
                 f"there is no field {names[role]!r} (found {found}); "
                 f"name it with --field {role}=NAME"
             )
-    id, source, samples, logprobs, counts = (record.get(names[role]) for role in FIELDS)
+    id, source, samples, logprobs, counts, systems = (record.get(names[role]) for role in FIELDS)
     if not is_list_of(samples, str):
         raise InputError(f"{names['samples']!r} must be a list of strings")
     if not isinstance(id, str | int | None):
         raise InputError(f"{names['id']!r} must be a string or a whole number")
     if not isinstance(source, str | None):
         raise InputError(f"{names['source']!r} must be a string")
+    fields = {name: value for name, value in record.items() if name not in names.values()}
+    if names["systems"] in record:  # they pass through too, and are checked once they are weighed
+        fields = {name: record[name] for name in record if name in fields or name == "systems"}
+        fields["systems"] = systems
     return make_list(
         record[names["samples"]],
         options,
@@ -43,7 +47,7 @@ def _sentence(record: dict[str, Any], position: int, options: Options) -> Candid
         scores=None if logprobs is None else json_numbers(logprobs, names["logprobs"]),
         counts=None if counts is None else json_numbers(counts, names["counts"]),
         source=source,
-        fields={name: value for name, value in record.items() if name not in names.values()},
+        fields=fields,
     )
 
 
