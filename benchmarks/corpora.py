@@ -79,7 +79,7 @@ def combining(_):
 
 
 def scaling(folder):
-    """The serial share is the CPU time of the process that feeds the workers, start-up included."""
+    """Time one core and all. The serial share is the feeding process's CPU time, with start-up."""
     sets, cdec = sample_sets(), peer_data() / "smt" / "cdec"
     with (folder / "samples.jsonl").open("w") as stream:
         for number in range(4000):

@@ -16,7 +16,7 @@ from benchmarks.timing import cpu_seconds, report
 
 
 def to_openfst(lattice, arc_type):
-    """An acceptor with one arc an edge. It reads phrase ids, since an arc has only one label."""
+    """Return an acceptor, an arc an edge. It reads phrase ids, since an arc has only one label."""
     fst, phrases = pynini.Fst(arc_type), {(): 0}
     fst.add_states(lattice.num_nodes)
     fst.set_start(0)
@@ -30,7 +30,7 @@ def to_openfst(lattice, arc_type):
 
 
 def to_word_acceptor(lattice):
-    """One word an arc and no empty arcs, as OpenFst's search for distinct strings needs."""
+    """Return an acceptor of one word an arc, as OpenFst's search for distinct strings needs."""
     fst, symbols = pynini.Fst(), pynini.SymbolTable()
     symbols.add_symbol("<eps>")
     fst.add_states(lattice.num_nodes)

@@ -10,7 +10,7 @@ from forestmbr.ngrams.table import number_ngrams
 
 
 def early_stopping_mbr(candidates):
-    """The index that quadratic MBR picks, as in Shu and Nakayama's appendix A.1, but compiled.
+    """Return the index that quadratic MBR picks, by Shu and Nakayama's appendix A.1, compiled.
 
     It shares the library's merging of duplicates and numbering of n-grams.
     """
@@ -58,7 +58,7 @@ def _bleu(offsets, ngrams, own, other):
 
 
 def minimum_of_counts_gains(metric, texts, device):
-    """Uniform MBR gains by the N x N x M minimum of appendix A.2, a few rows at a time."""
+    """Return uniform MBR gains by the N x N x M minimum of appendix A.2, a few rows at a time."""
     import torch
 
     (view,) = metric.views

@@ -11,14 +11,14 @@ from benchmarks.timing import peer_data
 
 
 def sample_sets():
-    """Eight sets of about 1,024 samples from t5-small; the last has the fewest duplicates."""
+    """Return eight sets of about 1,024 t5-small samples; the last has the fewest duplicates."""
     with gzip.open(peer_data() / "candidates" / "t5-small.jsonl.gz") as lines:
         sets = [json.loads(line)["samples"] for line in lines]
     return sorted(sets, key=lambda samples: len(set(samples)) / len(samples))
 
 
 def resized(samples, size):
-    """The first samples or, if there are too few, distinct splices of two samples each."""
+    """Return the first samples or, if there are too few, distinct splices of two samples each."""
     if size <= len(samples):
         return samples[:size]
     random, words = np.random.default_rng(0), [sample.split() for sample in samples]
@@ -31,6 +31,6 @@ def resized(samples, size):
 
 
 def forget_tokenised():
-    """Empties sacreBLEU's caches, which would carry one run's work over to the next."""
+    """Empty sacreBLEU's caches, which would carry one run's work over to the next."""
     Tokenizer13a.__call__.cache_clear()
     TokenizerRegexp.__call__.cache_clear()

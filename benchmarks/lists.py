@@ -30,7 +30,7 @@ PLOT_SIZES = (16, 64, 128, 256, 1019, 2048, 8192)
 
 
 def ours(work):
-    """Nothing that one run has tokenised is remembered in the next."""
+    """Time forestmbr, forgetting between runs what was tokenised."""
 
     def afresh():
         Tokenizer13a.__call__.cache_clear()
@@ -41,7 +41,7 @@ def ours(work):
 
 
 def timed(work):
-    """A peer's least time in three runs, and its result."""
+    """Return a peer's least time in three runs, and its result."""
     times = []
     for _ in range(3):
         start = time.process_time()
@@ -142,7 +142,7 @@ def consensus_against_mbr(sets):
 
 
 def memory():
-    """Each metric gets a process of its own, whose peak includes Python and numba."""
+    """Measure each metric in a process of its own, whose peak includes Python and numba."""
     script = (
         "import sys, time, forestmbr as fm\n"
         "from benchmarks.list_data import resized, sample_sets\n"

@@ -24,7 +24,7 @@ METRICS = {"BLEU": fm.BLEU(), "chrF": fm.CHRF()}
 
 
 def timed(work, repeat):
-    """The median time, and the result."""
+    """Return the median time, and the result."""
     times = []
     for _ in range(repeat):
         forget_tokenised()
@@ -40,7 +40,7 @@ def assert_agree(found, expected):
 
 
 def compare(work, device):
-    """The times of one thread and of the device, once their answers agree."""
+    """Return the times of one thread and of the device, once their answers agree."""
     assert_agree(work(device), work(None))
     return timed(partial(work, None), 5)[0], timed(partial(work, device), 9)[0]
 

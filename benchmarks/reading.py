@@ -14,7 +14,7 @@ from benchmarks.timing import cpu_seconds, peer_data, report
 
 
 def timed(paths, repeat=5, **options):
-    """The sentences, their number of edges or entries, and the seconds that reading takes."""
+    """Return the sentences, their number of edges or entries, and the seconds to read them."""
     items = list(fm.read(paths, **options))
     size = sum(item.num_edges if isinstance(item, fm.Forest) else len(item) for item in items)
     return items, size, cpu_seconds(lambda: sum(1 for _ in fm.read(paths, **options)), repeat)
@@ -74,7 +74,7 @@ def real_files(data):
 
 
 def lattice_texts(arcs):
-    """One seeded lattice, five arcs a state, in each text format, with the options to read it."""
+    """Write one seeded lattice, five arcs a state, in each text format, with its options."""
     rng, end = random.Random(0), arcs // 5
     rows = [(arc // 5, rng.randrange(1, 5000), rng.randrange(9999) / 1000) for arc in range(arcs)]
     states = [rows[first : first + 5] for first in range(0, arcs, 5)]

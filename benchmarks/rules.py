@@ -67,7 +67,7 @@ def forest_consensus(forests):
 
 
 def enumerable(forest, most=100_000):
-    """The forest, pruned until all its strings can be listed."""
+    """Prune the forest until all its strings can be listed."""
     for threshold in (0, *np.geomspace(1e-5, 0.1, 25)):
         pruned = fm.prune(forest, threshold)
         if fm.inside_outside(pruned).num_derivations <= most:
@@ -87,7 +87,7 @@ def optimum_rates(forests):
 
 
 def run_large(name, rule):
-    """In a process of its own, for its peak memory, reading included."""
+    """Time a rule on a large input, in a process of its own so as to find its peak memory."""
     RULES[rule](moses_lattices()[0], k=1)  # load the kernels
     forest, start = read_large(name), time.process_time()
     decision = RULES[rule](forest)

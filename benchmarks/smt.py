@@ -32,11 +32,11 @@ def _baselines():
 
 
 def cdec_seconds(name, work):
-    """For the 70 forests together, or for a large one."""
+    """Return cdec's recorded time for the 70 forests together, or for a large one."""
     rows = zip(("70 forests", *LARGE), _baselines()["cdec"].values(), strict=False)
     return dict(rows)[name][work]
 
 
 def moses_seconds(work):
-    """For one lattice, on average."""
+    """Return Moses's recorded time for one lattice, on average."""
     return next(row for name, row in _baselines().items() if name.startswith("moses"))[work] / 99

@@ -15,7 +15,7 @@ def peer_data():
 
 
 def cpu_seconds(work, repeat=5):
-    """The least CPU time of several calls, after one that warms up."""
+    """Return the least CPU time of several calls, after one that warms up."""
     work()
     times = []
     for _ in range(repeat):

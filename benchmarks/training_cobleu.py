@@ -16,7 +16,7 @@ FOLDS = 5
 
 
 def cross_validated(forests, references, start, options):
-    """Each forest under weights that were trained without it, and the training folds' CoBLEU."""
+    """Return each forest under weights trained without it, and the training folds' CoBLEU."""
     reweighted, scores = list(forests), []
     for fold in range(FOLDS):
         seen = [n for n in range(len(forests)) if n % FOLDS != fold]

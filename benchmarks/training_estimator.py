@@ -37,13 +37,13 @@ def trained(learning_rate):
 
 
 def ranks(values):
-    """Ties share their mean rank."""
+    """Rank the values. Ties share their mean rank."""
     _, places, counts = np.unique(values.round(9), return_inverse=True, return_counts=True)
     return (np.cumsum(counts) - counts / 2)[places]
 
 
 def errors(lists, estimator):
-    """Over pairs of different texts. No symmetric function beats the mean of both directions."""
+    """Measure errors on pairs of different texts. The floor is the mean of both directions."""
     lists = [texts for c in lists if len(texts := list(dict.fromkeys(c.texts))) > 1]
     exact, found = (fm.pairwise(lists, metric=m, batch=True) for m in (PAPER_METRIC, estimator))
 

@@ -58,7 +58,7 @@ def trained():
 
 
 def expansions(position, searched, extended):
-    """What a stored later stage asked of the model, with the answers."""
+    """Return what a stored later stage asked of the model, with the answers."""
     found = defaultdict(list)
     for h in range(len(searched), len(extended)):
         *prefix, token = extended.prefix(h)

@@ -20,7 +20,7 @@ class Scorer:
         return self._evaluator.score(self.statistics(texts).sum(0))
 
     def difference(self, texts, baseline):
-        """With its 95% interval."""
+        """Return a difference in BLEU, with its 95% interval."""
         own, other = (
             np.array(list(map(self._evaluator.score, self._draws @ self.statistics(side))))
             for side in (texts, baseline)

@@ -46,7 +46,7 @@ def systems(beam, numbers):
 
 
 def copies(texts, numbers):
-    """Outputs that repeat the source, which a wide beam finds and the model scores highly."""
+    """Count outputs that repeat the source, which a wide beam finds and the model scores highly."""
     return sum(texts[number] == lines("test", "en")[number] for number in numbers)
 
 

@@ -18,7 +18,7 @@ RESCORED = 10
 
 
 class Setting(NamedTuple):
-    """Of lattice consensus. The reward "neutral" refunds the best hypothesis's average cost."""
+    """Options of lattice consensus. A "neutral" reward is the best hypothesis's average cost."""
 
     context: int = CONTEXT
     scale: float = 1
@@ -41,7 +41,7 @@ class Setting(NamedTuple):
 
 
 def locally_normalised(history):
-    """The lattice as a sampler would see it: the arcs out of each state add up to 1."""
+    """Return the lattice as a sampler would see it: each state's arcs add up to 1."""
     forest = fm.nmt.lattice(history)
     arcs, states = np.diff(forest.graph.tail_offsets) > 0, forest.graph.tails
     scores = forest.scores.copy()
@@ -67,7 +67,7 @@ def extend_dead_ends(model, histories):
 
 
 def best_dead_ends(history):
-    """By how little each lags behind the best hypothesis of its length, or of any shorter one."""
+    """Rank dead ends by how little they lag behind the best hypothesis that is no longer."""
     survivors = joints(history, CONTEXT, WINDOW, [()] * len(history))
     joined = set(np.flatnonzero(survivors != NO_JOINT).tolist())
     for hypothesis, parent in enumerate(history.parents.tolist()):
@@ -84,7 +84,7 @@ def best_dead_ends(history):
 
 @torch.no_grad()
 def rescore(model, histories):
-    """The best recombined paths, each with its true log probability and length."""
+    """Return the best recombined paths, each with its true log probability and length."""
     network, rescored = model_and_tokenizer()[0], []
     for source, history in zip(model.sources, histories, strict=True):
         exact = set(map(history.prefix, np.flatnonzero(history.is_whole)))

@@ -26,7 +26,7 @@ def stock_model(name=MODEL):
 
 @functools.cache
 def model_and_tokenizer():
-    """For runs that are not timed: oneDNN's float32 products are faster, and equal to rounding."""
+    """Load the model for untimed runs, with oneDNN's products: faster, and equal to rounding."""
     model, tokenizer = stock_model()
     for layer in model.modules():
         if isinstance(layer, torch.nn.Linear) and torch.backends.mkldnn.is_available():
@@ -50,7 +50,7 @@ def encoded(sources):
 
 
 def batches(split, numbers, beam):
-    """Line numbers, grouped by length."""
+    """Return line numbers, grouped by length."""
     if not numbers:
         return []
     sources, size = lines(split, "en"), max(1, ROWS // beam)
@@ -59,13 +59,13 @@ def batches(split, numbers, beam):
 
 
 def histories(name):
-    """A run's histories, by line number."""
+    """Return a run's histories, by line number."""
     path = RUNS / f"{name}.jsonl"
     return {int(h.id): h for h in fm.nmt.read_histories(path)} if path.exists() else {}
 
 
 def results(name):
-    """What a run kept besides, by line number."""
+    """Return what a run kept besides, by line number."""
     path = RUNS / f"{name}.results.jsonl"
     return dict(map(json.loads, path.read_bytes().splitlines())) if path.exists() else {}
 
@@ -81,7 +81,7 @@ def store(name, numbers, kept, extended=()):
 
 
 class Remembering(fm.nmt.TransformersModel):
-    """Variants mostly extend the same prefixes, so each is sent to the model once."""
+    """Sends each prefix to the model once, since variants mostly extend the same ones."""
 
     def __init__(self, sources, beam, **options):
         options |= {"num_beams": beam, "max_new_tokens": MAX_NEW_TOKENS}
@@ -113,7 +113,7 @@ def run(split, beam, numbers, variants, name="beam", discarded=None, **options):
 
 
 def samples(split, numbers):
-    """The rule sampling's evidence for each sentence, under its default settings."""
+    """Return the rule sampling's evidence for each sentence, under its default settings."""
     name = f"{split}.samples"
     for batch in batches(split, set(numbers) - set(results(name)), SAMPLING_ROWS):
         sources = [lines(split, "en")[number] for number in batch]

@@ -33,7 +33,7 @@ def bleu_of(split, numbers, texts):
 
 
 def scored(split, numbers, systems):
-    """A row for each system, whose texts are indexed by line number, with 95% intervals."""
+    """Return a row with 95% intervals for each system, whose texts are indexed by line number."""
     size = len(numbers)
     draws = np.random.default_rng(0).multinomial(size, [1 / size] * size, RESAMPLES)
     rows, baseline = [], None
@@ -51,7 +51,7 @@ def scored(split, numbers, systems):
 
 
 def with_length_penalty(history, penalty):
-    """Reranks all that the search finished. Under this penalty it might have stopped elsewhere."""
+    """Rerank all that the search finished. Under this penalty it might have stopped elsewhere."""
     finished = np.flatnonzero(history.fates == FINISHED)
     ranked = history.scores[finished] / history.lengths[finished] ** penalty
     return history.text(finished[np.argmax(ranked)])

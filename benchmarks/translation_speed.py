@@ -20,14 +20,14 @@ RULES = {
 
 
 def spread_batches(tokenizer, size, count):
-    """Batches of sentences of like length, from the middles of equal parts of the test set."""
+    """Return batches of like length, from the middles of equal parts of the test set."""
     sources = sorted(lines("test", "en"), key=lambda source: len(tokenizer.encode(source)))
     middles = (np.arange(count) + 0.5) / count * len(sources)
     return [sources[start : start + size] for start in (middles - size / 2).astype(int)]
 
 
 def timed(model, tokenizer, beam, batches, rounds):
-    """The seconds of each round. generate() runs first and last, to show how far times drift."""
+    """Return each round's seconds. generate() runs first and last, to show how far times drift."""
     clock = time.process_time if model.device.type == "cpu" else time.perf_counter
 
     def translate(rule, batches):

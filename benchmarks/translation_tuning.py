@@ -1,4 +1,8 @@
-"""Chooses the translation rules' settings on the development set, at beam 5."""
+"""Compares the translation rules' settings on the development set, at beam 5.
+
+The defaults in ``forestmbr/nmt/defaults.py`` rest on its tables. It also tries uses of a history
+that no rule has, from `benchmarks.translation_ideas`; none of them raises BLEU significantly.
+"""
 
 import itertools
 from functools import cache, partial
