@@ -1,12 +1,21 @@
-"""Writes api.md and commands.md from the docstrings and help texts. A test keeps them current."""
+"""Write api.md, commands.md, and the marked tables of other pages. A test keeps them current."""
 
+import dataclasses
+import functools
 import importlib
 import inspect
+import json
+import re
 from pathlib import Path
 
 import click
 
 from forestmbr.cli.main import main
+from forestmbr.core.options import options_of
+from forestmbr.formats.catalog import FORMATS, PARTICULAR
+from forestmbr.formats.options import Options
+from forestmbr.metrics.catalog import METRICS
+from forestmbr.metrics.protocols import FeatureMetric, MatchMetric
 
 PACKAGES = ("forestmbr", "forestmbr.nmt", "forestmbr.training", "forestmbr.testing")
 
@@ -30,7 +39,7 @@ NOT_CONSTRUCTED = {"BeamHistory", "Decision", "Derivation", "Forest", "StepModel
 
 
 def public_items():
-    """Each public function, class and member as ``(package, call, object)``."""
+    """Yield each public function, class and member as ``(package, call, object)``."""
     for package in map(importlib.import_module, PACKAGES):
         for name in package.__all__:
             item = getattr(package, name)
@@ -93,7 +102,88 @@ def commands_page():
     return "\n".join(lines) + "\n"
 
 
-PAGES = {"api.md": api_page, "commands.md": commands_page}
+def metric_classes():
+    """Return each metric's class, with the names that stand for it."""
+    classes = {}
+    for name, entry in METRICS.items():
+        module, _, kind = f"forestmbr.metrics.{entry.home}".rpartition(".")
+        spelled = f"`{name}:{entry.argument}`" if entry.argument else f"`{name}`"
+        spelled += f" (`{entry.preset}`)" if entry.preset else ""
+        classes.setdefault(getattr(importlib.import_module(module), kind), []).append(spelled)
+    return classes
+
+
+def metric_rows():
+    yield "Name", "Class", "Value", "Consensus", "[GPU](gpu.md)"
+    for kind, names in metric_classes().items():
+        value = re.split(r"\.\s", inspect.getdoc(kind) + " ")[0].replace("``", "`")
+        able = ("yes" if issubclass(kind, each) else "" for each in (FeatureMetric, MatchMetric))
+        yield ", ".join(names), f"`{kind.__name__}`", value, *able
+
+
+def metric_option_rows():
+    yield "Class", "Options and their defaults"
+    for kind in filter(dataclasses.is_dataclass, metric_classes()):
+        options = [f"`{each.name}={_literal(each.default)}`" for each in dataclasses.fields(kind)]
+        yield f"`{kind.__name__}`", ", ".join(options)
+
+
+def format_option_rows():
+    yield "Flag", "Keyword of `fm.read`", "Formats", "Meaning"
+    for name, option in options_of(Options).items():
+        flags = ", ".join(option.flags or [option.flag]).replace("/", ", ").split(", ")
+        if option.metavar:
+            flags[-1] += f" {option.metavar}"
+        choices = f" One of {_codes(option.choices)}." if option.choices else ""
+        formats = _codes(PARTICULAR.get(name, ())) or "all"
+        yield _codes(flags), f"`{name}`", formats, option.help + choices
+
+
+def _literal(value):
+    return json.dumps(value) if isinstance(value, str) else repr(value)
+
+
+def _codes(names):
+    return ", ".join(f"`{name}`" for name in names)
+
+
+TABLES = {
+    "metrics": metric_rows,
+    "metric-options": metric_option_rows,
+    "format-options": format_option_rows,
+}
+MARKED = re.compile(
+    r"(<!-- ([\w-]+): written by make_reference\.py -->\n).*?(?=<!-- end -->)", re.S
+)
+
+
+def with_tables(name):
+    """Return a page that is written by hand, with its marked tables made anew."""
+
+    def table(match):
+        header, *rows = TABLES[match[2]]()
+        cells = [[" ".join(cell.split()).replace("|", r"\|") for cell in row] for row in rows]
+        lines = [f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *cells]]
+        return f"{match[1]}\n{''.join(lines)}\n"
+
+    return MARKED.sub(table, Path(__file__).with_name(name).read_text("utf-8"))
+
+
+def formats_page():
+    """Return formats.md. Its table of formats says more than the catalog, so it is only checked."""
+    page = with_tables("formats.md")
+    described = page.partition("## The formats")[2].partition("\n## ")[0]
+    missing = [name for name in FORMATS if f"\n| `{name}` |" not in described]
+    assert not missing, f"add {', '.join(missing)} to the table of formats in formats.md"
+    return page
+
+
+PAGES = {
+    "api.md": api_page,
+    "commands.md": commands_page,
+    "metrics.md": functools.partial(with_tables, "metrics.md"),
+    "formats.md": formats_page,
+}
 
 if __name__ == "__main__":
     for name, page in PAGES.items():
