@@ -124,7 +124,8 @@ class _Translating(Run):
     def _outcomes(self, form: Form | None, done: int) -> Generator[Outcome]:
         """Put the batches' sentences back in order, and skip those that are done."""
         jobs, scheduler = self._working.jobs, self._working.scheduler
-        work = replace(self._work, form=form, working=self._working, parent=os.getpid())
+        here = replace(self._working, scheduler=None)  # a Dask client cannot be sent
+        work = replace(self._work, form=form, working=here, parent=os.getpid())
         early: dict[int, Outcome] = {}
         with Mapper(work, jobs, scheduler, alone=lambda: True, warm_up=False) as mapper:
             for found in mapper(self._tasks(done)):

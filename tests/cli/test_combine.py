@@ -43,3 +43,35 @@ def test_bad_input(cli, flags, message):
     result = cli("combine", *SYSTEMS, *flags)
     assert (result.exit_code, result.stdout) == (2, "")
     assert message in result.stderr
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--rule viterbi",
+        "--rule consensus --metric chrf",
+        "--rule linear --word-penalty 0.2",
+        "--rule variational --order-weights 1,1",
+        "--rule word-error",
+        "--hypotheses b.txt --num-hypotheses 1",
+        "--evidence c.txt --num-evidence 1",
+        "--mix a.txt --num-candidates 1 --system-weights 1,1,1,9",
+    ],
+)
+def test_it_is_decode_with_a_file_for_each_system(cli, tmp_path, flags):
+    columns = [text.lstrip("\ufeff").splitlines() for text in SYSTEMS.values()]
+    lines = (json.dumps({"samples": row}) + "\n" for row in zip(*columns, strict=True))
+    (tmp_path / "in.jsonl").write_text("".join(lines))
+    found = cli("combine", *SYSTEMS, *flags.split(), "--nbest", 3)
+    expected = cli("decode", "in.jsonl", *flags.replace("1,1,1,9", "3,9").split(), "--nbest", 3)
+    assert (found.exit_code, found.stdout) == (0, expected.stdout)
+
+
+def test_the_report_compares_with_the_best_system(cli):
+    report = cli("combine", *SYSTEMS, "--references", "c.txt", "--evaluate", "wer").stderr
+    assert report.startswith("best system, c.txt  WER   0.00")
+    assert "forestmbr           WER  28.57" in report  # 2 of 7 words
+
+
+def test_a_flag_without_a_meaning_is_refused(cli):
+    assert "--scale does not apply" in cli("combine", *SYSTEMS, "--scale", 2).stderr

@@ -63,6 +63,9 @@ def test_an_estimator_is_a_metric_on_the_command_line(cli):
     assert record["gain"] == pytest.approx(fm.mbr(forest, metric=estimator).gain)
     record = json.loads(cli(*decode, "--shortlist", "estimator:lstm:1").stdout)
     assert record["text"] == fm.mbr(forest, metric=estimator).text
+    assert fm.mbr(forest, metric="estimator:lstm").gain == fm.mbr(forest, metric=estimator).gain
+    assert fm.mbr(forest, shortlist="estimator:lstm:1").text == record["text"]
+    assert "is both" in cli(*decode, "--metric", "estimator:lstm", "-o", "lstm").stderr
     assert cli("combine", "gold", "gold", "--metric", "estimator:lstm").stdout.startswith("the")
     assert "gold: not a forestmbr checkpoint" in cli(*decode, "--metric", "estimator:gold").stderr
 

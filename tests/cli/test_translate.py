@@ -123,3 +123,71 @@ def test_a_half_precision_checkpoint_runs_in_float32_unless_asked(cli, tmp_path)
     assert len(gains()) == 9
     assert gains() == gains("--dtype", "float32") != gains("--dtype", "bfloat16")
     assert gains() == pytest.approx(gains("--batch-size", 1), abs=1e-4)
+
+
+@pytest.fixture(scope="module")
+def stored(folder):
+    """The arguments that translate a few lines, their beam histories, and references."""
+    source, histories, gold = (folder.parent / name for name in ("in", "histories", "gold"))
+    source.write_text("\n".join(tiny.SOURCES))
+    gold.write_text("a b\n" * len(tiny.SOURCES))
+    run = fm.translate_file(folder, None, source, max_new_tokens=6, save_histories=histories)
+    with pytest.warns(fm.InputWarning, match="max_new_tokens"):
+        run.write(folder.parent / "out")
+    return ("translate", source, "--model", folder, "--max-new-tokens", 6), histories, gold
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--rule viterbi",
+        "--rule mbr -k 10",
+        "--rule mbr --samples 5 --shortlist chrf:2",
+        "--rule consensus --search forest -k 2",
+        "--rule linear --order 2",
+        "--rule variational --search kbest -k 5",
+        "--rule word-error --join words",
+    ],
+)
+def test_tuned_settings_translate_as_they_decode(cli, stored, tmp_path, flags):
+    (translating, histories, gold), settings = stored, tmp_path / "s.toml"
+    cli("tune", histories, *flags.split(), "--references", gold, "--folds", 2, "-o", settings)
+    found = cli(*translating, "--settings", settings, "--nbest", 3)
+    expected = cli("decode", histories, "--settings", settings, "--nbest", 3)
+    assert (found.exit_code, found.stdout) == (0, expected.stdout)
+
+
+def test_settings_that_were_tuned_on_other_files_are_taken_too(cli, stored, tmp_path):
+    lists, settings = "".join(f"{n} ||| a ||| f= 1 ||| -1\n" for n in range(3)), tmp_path / "s"
+    flags = "--rule", "consensus", "--weighting", "average", "--kind", "distinct", "--folds", 2
+    cli("tune", "-", *flags, "--references", stored[2], "-o", settings, stdin=lists)
+    result = cli(*stored[0], "--settings", settings)
+    assert (result.exit_code, result.stdout.count("\n")) == (0, 3)
+    assert "the setting kind is not used" in result.stderr
+
+
+def test_each_worker_loads_the_model_once_and_the_output_is_the_same(cli, folder, tmp_path):
+    (source := tmp_path / "in").write_text("\n".join([*tiny.SOURCES, "", "a " * 70] * 6))
+    arguments = "translate", source, "--model", folder, "--max-new-tokens", 4, "--batch-size", 2
+    arguments += "--skip-bad", "--json"
+    noting = """
+import os, forestmbr.corpus.translate as translate
+def load(*arguments, real=translate.load):
+    os.write(2, b"loaded by %d\\n" % os.getpid())
+    return real(*arguments)
+translate.load = load
+import forestmbr.__main__
+"""
+    command = [sys.executable, "-c", noting, *map(str, arguments), "--jobs", "2"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    loads = [line for line in done.stderr.splitlines() if line.startswith("loaded by")]
+    assert len(loads) == len(set(loads)) == 2
+    assert done.stdout == cli(*arguments).stdout
+    assert done.stdout.count("\n") == 30
+
+
+def test_running_out_of_memory_names_a_line(cli, stored, monkeypatch):
+    monkeypatch.setattr(fm.nmt.TransformersModel, "search", lambda *_, **__: torch.empty(2**60))
+    result = cli(*stored[0])
+    assert (result.exit_code, result.stderr.count("\n")) == (2, 1)
+    assert "the batch of line 3: out of memory" in result.stderr

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -17,8 +18,10 @@ from tests.corpus.corpora import (
     samples,
     start,
     wait_until,
+    write_lines,
     write_lists,
 )
+from tests.nmt import tiny
 
 distributed = pytest.importorskip("distributed")
 
@@ -80,6 +83,19 @@ def test_a_killed_worker_loses_nothing(cluster, tmp_path):
         found = [d.text for d in fm.decode(lists, scheduler=client, skip_bad=True)]
     assert found == [fm.mbr(texts).text if len(texts) > 1 else "" for texts in lists]
     assert client.status == "running"
+
+    scored = [fm.Candidates(texts, scores=[0, -1, -2, -3]) for texts in LISTS[:6]]
+    tuning = partial(fm.training.tune, scored, [texts[2] for texts in LISTS[:6]], folds=2)
+    assert repr(tuning(scheduler=client)) == repr(tuning(jobs=1))
+    for part in tiny.load("marian"):
+        part.save_pretrained(tmp_path / "model")
+    source = write_lines(Path("source"), tiny.SOURCES)
+    translating = partial(fm.translate_file, tmp_path / "model", None, source, max_new_tokens=4)
+    with pytest.warns(fm.InputWarning, match="max_new_tokens"):
+        remote, local = (
+            [d.text for d in translating(**how)] for how in ({"scheduler": client}, {})
+        )
+    assert remote == local
 
 
 def test_a_malformed_address_gets_one_line(cli, tmp_path):

@@ -43,6 +43,13 @@ def test_it_finds_the_last_of_a_billion_strings():
     )
 
 
+@pytest.mark.parametrize(("slots", "k", "exact"), [(30, 1000, False), (3, 7, False), (3, 9, True)])
+def test_it_says_exact_only_if_it_has_scored_every_string(slots, k, exact):
+    """The climb proves nothing, even where it happens to find the best of the 2 ** slots."""
+    decision = fm.consensus(hidden_consensus(slots)[0], search="forest", k=k)
+    assert (decision.exact, decision.approximations) == (exact, () if exact else ("search",))
+
+
 references = st.lists(
     st.lists(st.sampled_from(WORDS), min_size=1).map(" ".join), min_size=1, max_size=3
 )

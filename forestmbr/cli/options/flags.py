@@ -34,7 +34,7 @@ class Sectioned(click.Command):
 
 class _Parsed(click.ParamType):  # type: ignore[type-arg]
     def __init__(self, option: Option) -> None:
-        self.name, self._option = "float" if option.kind is float else "text", option
+        self.name, self._option = {float: "float", int: "integer"}.get(option.kind, "text"), option
 
     def convert(self, value: Any, param: Any, ctx: Any) -> Any:
         try:
