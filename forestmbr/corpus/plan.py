@@ -125,7 +125,9 @@ class Plan:
     def signature(self, rule: str, **changes: Any) -> str:
         """Return the options with the rule's defaults, and with digests in place of files."""
         declared = RULES[rule].options
-        options: dict[str, Any] = {"rule": rule} | {k: each.default for k, each in declared.items()}
+        options: dict[str, Any] = {"rule": rule} | {
+            k: None if each.default is None else shown(each.default) for k, each in declared.items()
+        }
         options |= self.options() | changes | self._model_digests()
         if inspect.isroutine(options.get("metric")):
             options["metric"] = options["metric"].__name__

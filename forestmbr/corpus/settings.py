@@ -116,6 +116,9 @@ def fingerprint(path: PathLike) -> str:
 
 
 def _brief(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ",".join(map(_brief, value))
     if not isinstance(value, Mapping):
-        return shown(value)
+        rounded = isinstance(value, float) and float(shown(value)) != value
+        return str(value) if rounded else shown(value)
     return f"#{hashlib.sha256(repr(sorted(value.items())).encode()).hexdigest()[:8]}"

@@ -68,7 +68,12 @@ def test_runs_that_can_differ_have_different_signatures(cli):
     runs = ["ark", "ark --acoustic-scale 0.05", "ark --lm-scale 2", "ark --join characters"]
     runs += ["ark --mix ark", "ark --mix ark --system-weights 1,2", "ark --hypotheses nbest"]
     runs += ["nbest", "nbest --weights w", "nbest --weights w2", "nbest --units bpe"]
-    runs += ["nbest --kind samples", "flat -n 4", "flat -n 4 --logprobs scores"]
+    runs += [
+        "nbest --kind samples",
+        "ark --lm-scale 2.0000001",
+        "flat -n 4",
+        "flat -n 4 --logprobs scores",
+    ]
     reports = (cli("decode", *run.split(), "--references", "gold").stderr for run in runs)
     signatures = {report.splitlines()[-1] for report in reports}
     assert len({line for line in signatures if line.startswith("forestmbr: rule:")}) == len(runs)
