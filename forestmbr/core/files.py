@@ -62,6 +62,7 @@ def target_of(name: str) -> Path:
     target = Path(os.path.realpath(name))
     if not target.parent.is_dir():
         raise FileNotFoundError(f"{name}: its folder does not exist")
+    check_not_input(str(target))  # missing/../a names no file, but it leads to one
     return target
 
 

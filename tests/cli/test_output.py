@@ -46,6 +46,8 @@ def records(*samples, **fields):
         "decode a -n 2 -o soft",
         "decode soft -n 2 -o ./a",
         "decode a -n 2 -o hard",
+        "decode a -n 2 -o missing/../a",
+        "kbest a -n 2 -o missing/../a",
         "decode out.partial -n 2 -o out",
         "decode a -n 2 --logprobs scores -o scores",
         "decode a -n 2 --hypotheses b -o b",
