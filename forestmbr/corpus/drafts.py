@@ -25,7 +25,7 @@ from forestmbr.core.errors import InputError, warn
 from forestmbr.core.files import (
     COMPRESSED,
     begin_draft,
-    check_not_input,
+    check_outputs,
     install,
     is_stream,
     target_of,
@@ -36,6 +36,8 @@ from forestmbr.corpus.settings import file_digest
 NAME, VERSION = "forestmbr-resume", 1
 _SAVE_SECONDS = 1.0
 _NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+Extras = Mapping[str, str | None]
+"""The other outputs that each sentence adds to, with their files if they have any."""
 
 
 class Done(NamedTuple):
@@ -87,7 +89,7 @@ def open_stream(output: str, extras: int) -> Iterator[Sink]:
 
 @contextlib.contextmanager
 def open_drafts(
-    output: str, extras: int, identity: Mapping[str, Any], *, resume: bool, skip_bad: bool
+    output: str, extras: Extras, identity: Mapping[str, Any], *, resume: bool, skip_bad: bool
 ) -> Iterator[Sink]:
     drafts = _Drafts(output, extras, {"release": version("forestmbr"), **identity})
     try:
@@ -114,13 +116,13 @@ def open_drafts(
 
 
 class _Drafts(Sink):
-    def __init__(self, output: str, extras: int, identity: Mapping[str, Any]) -> None:
+    def __init__(self, output: str, extras: Extras, identity: Mapping[str, Any]) -> None:
         self._output, self._identity = output, identity
         self._target = target_of(output)
         self.record = Path(f"{self._target}.resume")
-        self._paths = [Path(f"{self._target}.partial{n or ''}") for n in range(1 + extras)]
+        self._paths = [Path(f"{self._target}.partial{n or ''}") for n in range(1 + len(extras))]
         for path in *self._paths, self.record, f"{self.record}.new":
-            check_not_input(str(path))
+            check_outputs({"output's draft": str(path), **extras})
         if not self._paths[0].exists():
             self.record.unlink(missing_ok=True)  # its run ended as it was tidying up
         self._fresh = [path for path in self._paths if not path.exists()]

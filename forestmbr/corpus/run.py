@@ -10,7 +10,7 @@ from typing import IO, Any, NamedTuple
 from forestmbr.core.decision import Decision
 from forestmbr.core.errors import InputError
 from forestmbr.core.files import check_outputs, is_stream, protecting
-from forestmbr.corpus.drafts import Sink, identify, open_drafts, open_stream
+from forestmbr.corpus.drafts import Extras, Sink, identify, open_drafts, open_stream
 from forestmbr.corpus.options import Working
 from forestmbr.corpus.outcomes import Outcome, checked
 from forestmbr.formats.options import PathLike
@@ -39,7 +39,7 @@ class Run(ABC):
         files: Mapping[str, Sequence[str] | None],
         other_files: Sequence[str],
         working: Working,
-        extras: Mapping[str, str | None],
+        extras: Extras,
     ) -> None:
         """Describe the run.
 
@@ -47,7 +47,6 @@ class Run(ABC):
             identity: The settings that must not change before it is resumed.
             files: The sentences' files by role, or ``None`` for a role that is given as objects.
             other_files: Whatever else it reads.
-            extras: The other outputs that each sentence adds to, with their files if they have any.
         """
         self._identity, self._files, self._working, self._extras = identity, files, working, extras
         self._inputs = [*(path for paths in files.values() for path in paths or ()), *other_files]
@@ -124,5 +123,5 @@ class Run(ABC):
         written = {"nbest": form.nbest, "json": form.as_json, "ids": form.ids or None}
         identity = identify({**self._identity, **written}, files)
         return open_drafts(
-            output, len(self._extras), identity, resume=resume, skip_bad=self._working.skip_bad
+            output, self._extras, identity, resume=resume, skip_bad=self._working.skip_bad
         )

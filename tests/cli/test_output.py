@@ -73,6 +73,8 @@ def records(*samples, **fields):
         "train policy a --references b --model folder -o b",
         "translate a --model folder --settings s.toml -o s.toml",
         "translate a --model folder -o folder/weather.forest",
+        "translate a --model folder -o out --save-histories out.partial",
+        "translate a --model folder -o out --save-histories out.resume",
     ],
 )
 def test_an_output_that_is_an_input_is_refused(cli, command):
