@@ -92,7 +92,7 @@ class Option:
         elif self.kind is float and isinstance(value, float) and not math.isfinite(value):
             label = label or f"the {self.name.replace('_', ' ')}"
             raise InputError(f"{label} must be a finite number, not {value}")
-        elif self.kind is not str and self.choices:
+        elif self.choices:
             check_choice(label or self.name, value, self.choices)
 
 
@@ -107,7 +107,10 @@ def _options_of(declarer: Any) -> Mapping[str, Option]:
     for name, parameter in inspect.signature(declarer).parameters.items():
         if get_origin(parameter.annotation) is Annotated:
             kind, option = get_args(parameter.annotation)
-            options[name] = option.but(name=name, kind=bare(kind), default=parameter.default)
+            # Other types are given as text, and one that quotes a name could not be pickled.
+            plain = (kind := bare(kind)) in (bool, int, float) or get_origin(kind) is Literal
+            kind = kind if plain else str
+            options[name] = option.but(name=name, kind=kind, default=parameter.default)
     return options
 
 

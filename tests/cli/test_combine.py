@@ -1,6 +1,10 @@
 import json
+import pickle
 
 import pytest
+
+import forestmbr as fm
+from forestmbr.decoding.catalog import RULES
 
 SYSTEMS = {
     "a.txt": "the cat sat\n\nit rains\n",
@@ -75,3 +79,9 @@ def test_the_report_compares_with_the_best_system(cli):
 
 def test_a_flag_without_a_meaning_is_refused(cli):
     assert "--scale does not apply" in cli("combine", *SYSTEMS, "--scale", 2).stderr
+
+
+@pytest.mark.parametrize("rule", [None, *RULES])
+def test_a_run_can_be_pickled(rule):
+    run = fm.combine(list(SYSTEMS), rule=rule)
+    assert [each.text for each in pickle.loads(pickle.dumps(run))] == [each.text for each in run]
