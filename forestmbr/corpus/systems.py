@@ -34,7 +34,7 @@ def weights_by_name(
                 "--system-weights describes --mix, which is not given; "
                 "weigh the sources that records name as NAME=WEIGHT"
             )
-        if len(given) != len(names):
+        if len(given := list(given)) != len(names):
             raise InputError(f"there are {len(names)} files, but {len(given)} system weights")
         given = dict(zip(names, given, strict=True))
     weights = {str(name): float(weight) for name, weight in given.items()}

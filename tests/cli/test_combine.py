@@ -85,3 +85,8 @@ def test_a_flag_without_a_meaning_is_refused(cli):
 def test_a_run_can_be_pickled(rule):
     run = fm.combine(list(SYSTEMS), rule=rule)
     assert [each.text for each in pickle.loads(pickle.dumps(run))] == [each.text for each in run]
+
+
+def test_system_weights_may_be_an_iterator():
+    run = fm.combine(list(SYSTEMS), system_weights=map(float, "910"))
+    assert [decision.index for decision in run] == [0, 0, 0]
