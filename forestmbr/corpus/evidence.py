@@ -81,7 +81,7 @@ class Case:
     @cached_property
     def spellings(self) -> dict[str, str]:
         """The listed texts whose spacing is lost as the systems become one forest."""
-        mixed = self.systems if len(self.systems) > 1 and self.hypotheses is None else ()
+        mixed = self.systems if len(self.systems) > 1 else ()
         return {k: v for item in mixed[::-1] for k, v in getattr(item, "spellings", {}).items()}
 
     def rescored(self, scale: float, word_reward: float) -> "Case":
@@ -94,7 +94,8 @@ class Case:
     def decide(self, rule: Rule, **changes: Any) -> Decision:
         """Steps 3 and 4: apply the rule, and name the decision after the main input."""
         context: dict[str, Any] = {"hypotheses": self.hypotheses, "source": self.source}
-        decision = rule.apply(self.evidence, **context | changes).respelled(self.spellings)
+        decision = rule.apply(self.evidence, **context | changes)
+        decision = decision.respelled(self.spellings if self.hypotheses is None else {})
         return decision if decision.id == self.main.id else replace(decision, id=self.main.id)
 
     def baselines(self, word_reward: float = 0.0) -> Sequence[str]:

@@ -160,6 +160,7 @@ SPACED = " if ready:\n\tgo(1,  2) "
         "decode in --rule linear",
         "decode in --rule viterbi",
         "decode in --mix in",
+        "decode in --mix in --hypotheses in",
         "decode converted.forest",
     ],
 )
