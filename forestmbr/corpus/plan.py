@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from forestmbr.core.errors import InputError, warn
+from forestmbr.core.errors import InputError
 from forestmbr.core.options import given, options_of, shown, take
 from forestmbr.corpus.evidence import MAIN, Assembler, Sentence
 from forestmbr.corpus.inputs import Input, Systems, aligned, common_length
 from forestmbr.corpus.options import Corpus, Roles, Scoring, Working
-from forestmbr.corpus.settings import fingerprint, inherited, signature, storable
+from forestmbr.corpus.settings import fingerprint, for_plain_lines, inherited, signature, storable
 from forestmbr.corpus.systems import system_names, weights_by_name
 from forestmbr.decoding.catalog import RULES, Rule
 from forestmbr.formats.options import Options
@@ -26,6 +26,8 @@ class Plan:
         options = given(keywords)
         settings, self.format = options.pop("settings", None), options.pop("format", None)
         stored = inherited(settings, options)
+        if combine and not any(options.get(role) for role in ("hypotheses", "evidence", "mix")):
+            stored = for_plain_lines(stored)
         options = stored | options
         self.working, self.roles = Working(**take(options, Working)), Roles(**take(options, Roles))
         self.scoring, reading = Scoring(**take(options, Scoring)), take(options, Options)
@@ -177,11 +179,10 @@ class Plan:
         """Systems' lines have no format and no scores, so most options need another input."""
         if self.format is not None:
             raise InputError("--format does not apply to the systems' files, which are plain text")
-        for name, option in options_of(Options).items() if alone else ():
-            if name != "units" and getattr(self.reading, name) != option.default:
-                if name not in self.reading.from_settings:
-                    raise InputError(f"{option.flag} does not apply to the systems' plain lines")
-                warn(f"the setting {name} is not used, as the systems' files are plain lines")
+        for name, option in options_of(Options).items():
+            idle = self.roles.evidence is None if name == "logprobs" else alone and name != "units"
+            if idle and getattr(self.reading, name) != option.default:
+                raise InputError(f"{option.flag} does not apply to the systems' plain lines")
 
     def _names(self) -> list[str]:
         """Name the inputs that are systems. A lone input is none, but its records may name some."""

@@ -59,6 +59,22 @@ def inherited(
     return {name: value for name, value in values.items() if name not in (*flags, *foreign)}
 
 
+def for_plain_lines(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Leave out, with a warning, the settings that need scores or a forest."""
+    reading = options_of(Options)
+    idle = {name for name in reading if stored.get(name) not in (None, reading[name].default)}
+    idle -= set() if "join" in stored else {"units"}  # with it, they are those of a forest
+    idle |= {name for name, value in stored.items() if _needs_scores(name, value)}
+    for name in sorted(idle):
+        warn(f"the setting {name} is not used, as the systems' files are plain lines")
+    return {name: value for name, value in stored.items() if name not in idle}
+
+
+def _needs_scores(name: str, value: object) -> bool:
+    pairs = ("search", "forest"), ("weighting", "scores"), ("weighting", "average")
+    return name in ("join", "samples") or (name, value) in pairs
+
+
 def storable(rules: Mapping[str, Declaration] = RULES) -> dict[str, Option]:
     """Return the options that a settings file can hold."""
     options = {"rule": Option(name="rule"), **options_of(Options), **options_of(Roles)}

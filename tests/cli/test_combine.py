@@ -90,3 +90,26 @@ def test_a_run_can_be_pickled(rule):
 def test_system_weights_may_be_an_iterator():
     run = fm.combine(list(SYSTEMS), system_weights=map(float, "910"))
     assert [decision.index for decision in run] == [0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "scale = 0.5",
+        "samples = 5",
+        'weighting = "scores"',
+        'search = "forest"',
+        'join = "words"\nunits = "sentencepiece"',
+    ],
+)
+def test_settings_for_scored_inputs_are_left_out_with_a_warning(cli, tmp_path, setting):
+    (tmp_path / "s.toml").write_text(f'format = "forestmbr-settings"\nversion = 1\n{setting}')
+    plain = cli("combine", *SYSTEMS, "--references", "a.txt")
+    result = cli("combine", *SYSTEMS, "--references", "a.txt", "--settings", "s.toml")
+    assert f"the setting {setting.split()[0]} is not used" in result.stderr
+    assert (result.stdout, result.stderr.endswith(plain.stderr)) == (plain.stdout, True)
+
+
+def test_logprobs_are_refused_unless_they_have_evidence_to_score(cli):
+    result = cli("combine", *SYSTEMS, "--hypotheses", "a.txt", "-n", 1, "--logprobs", "b.txt")
+    assert (result.exit_code, "--logprobs does not apply" in result.stderr) == (2, True)
