@@ -1,6 +1,7 @@
 """The command as a process of its own, with real workers."""
 
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -65,10 +66,10 @@ def test_work_in_flight_is_bounded():
             return 2
 
         def submit(self, batch):
-            return batch, 1
+            return batch
 
         def collect(self, batch):
-            return batch, 0.0
+            return pickle.loads(batch), 0.0
 
     items = iter(range(100_000))
     for number, result in enumerate(workers._spread(Pool(), items)):

@@ -13,7 +13,7 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 from forestmbr.core.errors import InputError, require, warn
-from forestmbr.corpus.workers.processes import PROTOCOL, run_batch
+from forestmbr.corpus.workers.processes import PROTOCOL, Results, run_batch
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -38,16 +38,13 @@ class Cluster:
         except (OSError, ValueError) as error:
             raise InputError(f"there is no Dask scheduler at {scheduler}: {error}") from None
         self._workers, self._counted = 1, -_CENSUS_SECONDS
-
-    def __enter__(self) -> Cluster:
         threads = self._client.nthreads().values()
         if not threads:
             logging.getLogger("forestmbr").info("waiting for a Dask worker")
         elif max(threads) > 1:
             warn("a Dask worker decides one sentence at a time; start more, with --nthreads 1")
-        return self
 
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         if self._owned:
             self._client.close()
 
@@ -57,14 +54,12 @@ class Cluster:
             self._workers, self._counted = len(self._client.nthreads()), time.monotonic()
         return max(1, self._workers)
 
-    def submit(self, batch: list[Any]) -> tuple[Any, int]:
-        payload = pickle.dumps(batch, PROTOCOL)
-        future = self._client.submit(decide_batch, _release(), self._work, payload, pure=False)
-        return future, len(payload)
+    def submit(self, batch: bytes) -> Any:
+        return self._client.submit(decide_batch, _release(), self._work, batch, pure=False)
 
-    def collect(self, future: Any) -> tuple[list[Any], float]:
+    def collect(self, future: Any) -> Results:
         try:
-            results: tuple[list[Any], float] = pickle.loads(future.result())
+            results: Results = pickle.loads(future.result())
         except self._dask.KilledWorker:
             raise ChildProcessError(
                 "one batch ended several Dask workers in turn; they may need more memory"

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import pickle
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import ExitStack
+from concurrent.futures import BrokenExecutor
+from contextlib import ExitStack, closing
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from forestmbr.corpus.workers.cluster import Cluster
-from forestmbr.corpus.workers.processes import Processes, available_cores, start_seconds
+from forestmbr.corpus.workers.processes import PROTOCOL, Processes, available_cores, start_seconds
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -21,19 +23,6 @@ Result = TypeVar("Result")
 BATCHES_PER_WORKER = 4
 """In flight at once. Results wait for their turn, so with fewer a slow batch would idle others."""
 _MOST_SENTENCES, _MOST_BYTES = 512, 2**21  # in a batch
-
-
-class Pool(Protocol):
-    batch_seconds: float
-    """The work that makes the cost of sending a batch negligible."""
-
-    def workers(self) -> int: ...
-
-    def submit(self, batch: list[Any]) -> tuple[Any, int]:
-        """Return a future, and the bytes that were sent."""
-
-    def collect(self, future: Any) -> tuple[list[Any], float]:
-        """Return a batch's results, and the seconds that they took."""
 
 
 class Mapper(ExitStack, Generic[Item, Result]):
@@ -55,19 +44,21 @@ class Mapper(ExitStack, Generic[Item, Result]):
         super().__init__()
         self._work, self._jobs, self._scheduler, self._alone = work, jobs, scheduler, alone
         self._cold, self._worked = warm_up, 0.0
-        self._pool: Pool | None = None
+        self._pool: Processes | Cluster | None = None
 
     def __call__(self, items: Iterable[Item]) -> Iterator[Result]:
         """Yield the results in order. If ``items`` fails, those before the failure still come."""
         failures: list[Exception] = []
         remaining = _until_failure(items, failures)
         if self._pool is None and self._scheduler is not None:
-            self._pool = self.enter_context(Cluster(self._work, self._scheduler))
+            self._pool = self.enter_context(closing(Cluster(self._work, self._scheduler)))
         if self._pool is None:
             remaining = yield from self._begin_here(remaining)
-        yield from (
-            map(self._work, remaining) if self._pool is None else _spread(self._pool, remaining)
-        )
+        try:
+            yield from _spread(self._pool, remaining) if self._pool else map(self._work, remaining)
+        except BrokenExecutor as error:
+            cause = "a worker process died; if memory ran out, give fewer --jobs"
+            raise ChildProcessError(cause) from error
         if failures:
             raise failures[0]
 
@@ -85,7 +76,7 @@ class Mapper(ExitStack, Generic[Item, Result]):
         ahead = list(islice(items, 2))
         jobs = 1 if len(ahead) < 2 else self._jobs or (1 if self._alone() else available_cores())
         if jobs > 1:
-            self._pool = self.enter_context(Processes(self._work, jobs))
+            self._pool = self.enter_context(closing(Processes(self._work, jobs)))
         return chain(ahead, items)
 
 
@@ -96,14 +87,15 @@ def _until_failure(items: Iterable[Item], failures: list[Exception]) -> Iterator
         failures.append(error)
 
 
-def _spread(pool: Pool, items: Iterator[Any]) -> Iterator[Any]:
+def _spread(pool: Processes | Cluster, items: Iterator[Any]) -> Iterator[Any]:
     """Send batches, which grow to the size that the last one's time and bytes suggest."""
     pending: deque[tuple[Any, int]] = deque()
     size = 1
     while True:
         room = BATCHES_PER_WORKER * pool.workers()
         while len(pending) < room and (batch := list(islice(items, size))):
-            pending.append(pool.submit(batch))
+            payload = pickle.dumps(batch, PROTOCOL)
+            pending.append((pool.submit(payload), len(payload)))
         if not pending:
             return
         future, sent = pending.popleft()

@@ -16,6 +16,8 @@ from typing import Any
 # Older protocols would make read-only arrays writable, for which every kernel compiles again.
 PROTOCOL = 5
 _GRACE_SECONDS = 1.0
+Results = tuple[list[Any], float]
+"""Those of a batch, and the seconds that they took."""
 
 
 def can_fork() -> bool:
@@ -35,7 +37,7 @@ def available_cores() -> int:
     return int(loky.cpu_count())
 
 
-def run_batch(work: Callable[[Any], Any], batch: bytes) -> tuple[list[Any], float]:
+def run_batch(work: Callable[[Any], Any], batch: bytes) -> Results:
     start = time.perf_counter()
     return list(map(work, pickle.loads(batch))), time.perf_counter() - start
 
@@ -44,6 +46,7 @@ class Processes:
     """Workers that end with the run, even if it is killed: each watches a pipe from it."""
 
     batch_seconds = 0.04
+    """The work that makes the cost of sending a batch negligible."""
 
     def __init__(self, work: Callable[[Any], Any], jobs: int) -> None:
         self._jobs = jobs
@@ -63,10 +66,7 @@ class Processes:
                 jobs, initializer=_Worker.start, initargs=(work, self._watched, None)
             )
 
-    def __enter__(self) -> "Processes":
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._lifeline.close()
         self._executor.shutdown()
         self._watched.close()
@@ -74,23 +74,11 @@ class Processes:
     def workers(self) -> int:
         return self._jobs
 
-    def submit(self, batch: list[Any]) -> tuple[Any, int]:
-        payload = pickle.dumps(batch, PROTOCOL)
-        try:
-            return self._executor.submit(_Worker.run, payload), len(payload)
-        except concurrent.futures.BrokenExecutor as error:
-            raise _death() from error
+    def submit(self, batch: bytes) -> concurrent.futures.Future[Results]:
+        return self._executor.submit(_Worker.run, batch)
 
-    def collect(self, future: Any) -> tuple[list[Any], float]:
-        try:
-            results: tuple[list[Any], float] = future.result()
-        except concurrent.futures.BrokenExecutor as error:
-            raise _death() from error
-        return results
-
-
-def _death() -> OSError:
-    return ChildProcessError("a worker process died; if memory ran out, give fewer --jobs")
+    def collect(self, future: concurrent.futures.Future[Results]) -> Results:
+        return future.result()
 
 
 class _Worker:
@@ -109,7 +97,7 @@ class _Worker:
         threading.Thread(target=cls._watch, args=[watched], daemon=True).start()
 
     @classmethod
-    def run(cls, batch: bytes) -> tuple[list[Any], float]:
+    def run(cls, batch: bytes) -> Results:
         try:
             cls.busy = True
             return ([], 0.0) if cls.stopping else run_batch(cls.work, batch)
