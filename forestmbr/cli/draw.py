@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import forestmbr as fm
+from forestmbr.cli.options.deciding import rule_flags
 from forestmbr.cli.options.flags import Sectioned
 from forestmbr.cli.options.inputs import with_inputs
 from forestmbr.cli.options.outputs import output_flag
-from forestmbr.cli.options.rules import rule_flags
 from forestmbr.core.errors import InputError, warn
 from forestmbr.core.files import protecting
 from forestmbr.decoding.catalog import Rule

@@ -5,9 +5,9 @@ from typing import Any
 import click
 
 import forestmbr as fm
+from forestmbr.cli.options.deciding import rule_flags, settings_flag
 from forestmbr.cli.options.flags import Sectioned, flag, flags
 from forestmbr.cli.options.outputs import run_flags, write_run
-from forestmbr.cli.options.rules import rule_flags, settings_flag
 from forestmbr.core.options import options_of
 from forestmbr.corpus.options import Working
 from forestmbr.nmt.defaults import RULE
