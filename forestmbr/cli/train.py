@@ -12,11 +12,12 @@ import click
 
 from forestmbr import training
 from forestmbr.cli.options.flags import Sectioned, flag, flags, together
-from forestmbr.cli.options.inputs import references_flag, with_inputs
+from forestmbr.cli.options.inputs import with_inputs
 from forestmbr.cli.translate import model_flag
 from forestmbr.core.errors import InputError, require
 from forestmbr.core.files import check_outputs, protecting, target_of
 from forestmbr.core.options import given
+from forestmbr.corpus.options import REFERENCES
 from forestmbr.metrics.catalog import resolve_metric
 from forestmbr.nmt.defaults import ALPHA, BETA
 from forestmbr.nmt.loading import Loading
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from forestmbr.metrics.neural.trainable import Trainable
 
 _STAGE = translation_rules()["later-stage"].options
+_references_flag = flag(REFERENCES.but(name="references"), required=True)
 
 
 @click.group()
@@ -65,8 +67,10 @@ def _trainer(
             from forestmbr.training.plotting import check_plot, plot_losses
 
             state, plot = checkpoint or f"{output}.checkpoint", plot or f"{output}.png"
-            _check_files(output, state, plot)
-            check_outputs({"result": output, "plot": plot})
+            for path in output, state, plot:
+                if path == "-" or target_of(path).is_dir():
+                    raise InputError(f"{path}: name a file to write")
+            check_outputs({"result": output, "checkpoint": state, "plot": plot})
             for module in ["matplotlib", "safetensors", "torch"] + ["transformers"] * runs_model:
                 require(module, extra="train,transformers" if runs_model else "train")
             check_plot(plot)
@@ -87,28 +91,13 @@ def _trainer(
     return decorate
 
 
-def _check_files(*paths: str) -> None:
-    if len({Path(path).resolve() for path in paths}) < len(paths):
-        raise InputError("the result, the checkpoint and the plot need a file each")
-    for path in paths:
-        if path == "-" or Path(path).is_dir():
-            raise InputError(f"{path}: name a file to write")
-        target_of(path)
-
-
-def _required(references: Sequence[str] | None) -> list[Path]:
-    if not references:
-        raise click.UsageError("Missing option '--references'.")
-    return list(map(Path, references))
-
-
 def _protecting_sources(command: Callable[..., None]) -> Callable[..., None]:
     """Keep the policy's outputs off the files that it reads."""
 
     @functools.wraps(command)
     def run(**options: Any) -> None:
         metrics = (resolve_metric(options[name]) for name in ("metric", "reward") if options[name])
-        files = [options["file"], *(options["references"] or ()), *Path(options["model"]).glob("*")]
+        files = [options["file"], *options["references"], *Path(options["model"]).glob("*")]
         with protecting([*files, *(path for metric in metrics for path in metric.files)]):
             command(**options)
 
@@ -116,7 +105,7 @@ def _protecting_sources(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @train.command(cls=Sectioned)
-@references_flag
+@_references_flag
 @click.option("--metric", default="bleu", metavar="NAME", help="Such as bleu:tokenize=zh.")
 @click.option("--l2", default=COBLEU["l2"], help="Penalise the squared distance from --weights.")
 @with_inputs
@@ -127,7 +116,7 @@ def cobleu(inputs: Items, references: Sequence[str], **options: Any) -> Trainabl
     Training starts from --weights times --scale, or else from 0. Decode with the file that it
     writes as --weights, and with no scale.
     """
-    paths, reading = _required(references), inputs.options
+    paths, reading = list(map(Path, references)), inputs.options
     if reading.word_reward:
         raise InputError("CoBLEU scores by features alone; leave out --word-reward")
     weights = {name: reading.scale * weight for name, weight in (reading.weights or {}).items()}
@@ -153,7 +142,7 @@ def estimator(inputs: Items, **options: Any) -> Trainable:
 
 @train.command(cls=Sectioned)
 @click.argument("file")
-@references_flag
+@_references_flag
 @model_flag
 @flags(Loading, "As for translate", only="device")
 @flags(Prompting, "As for translate", only="prefix suffix source_lang target_lang max_new_tokens")
@@ -178,7 +167,7 @@ def policy(
     from forestmbr.training.references import reference_streams
 
     sources = read_lines(file)
-    streams = reference_streams(_required(references), len(sources))
+    streams = reference_streams(list(map(Path, references)), len(sources))
     loaded = load(model, device or "cpu")
     trained: Trainable = training.train_policy(*loaded, sources, streams, **given(options))
     return trained

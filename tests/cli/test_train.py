@@ -94,7 +94,7 @@ def test_translate_takes_a_trained_policy(cli, family, device):
     [
         (["--word-reward", 1], "leave out --word-reward"),
         (["--plot", "loss.txt"], "must end in .png"),
-        (["--checkpoint", "out"], "a file each"),
+        (["--checkpoint", "out"], "both the result and the checkpoint"),
         (["--checkpoint", "gold"], "gold: not a forestmbr checkpoint"),
         (["--checkpoint", "state.gz"], "cannot be compressed"),
         (["-o", "absent/out"], "folder does not exist"),

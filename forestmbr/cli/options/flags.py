@@ -43,11 +43,13 @@ class _Parsed(click.ParamType):  # type: ignore[type-arg]
             self.fail(str(error), param, ctx)
 
 
-def flag(option: Option, section: str = "Options", *, note: str | None = None) -> Decorator:
+def flag(
+    option: Option, section: str = "Options", *, note: str | None = None, **attributes: Any
+) -> Decorator:
     """Add a flag for an option. The note, by default the option's default, follows its help."""
     note = note or (option.shown_default and f"default: {option.shown_default}")
     text = option.help + " Repeat it for several." * option.repeat + f"  [{note}]" * bool(note)
-    attributes: dict[str, Any] = {"help": text, "metavar": option.metavar, "default": None}
+    attributes |= {"help": text, "metavar": option.metavar, "default": None}
     if option.kind is bool:
         attributes["is_flag"] = True
     else:
