@@ -67,10 +67,10 @@ def _trainer(
             from forestmbr.training.plotting import check_plot, plot_losses
 
             state, plot = checkpoint or f"{output}.checkpoint", plot or f"{output}.png"
+            check_outputs({"result": output, "checkpoint": state, "plot": plot})
             for path in output, state, plot:
                 if path == "-" or target_of(path).is_dir():
                     raise InputError(f"{path}: name a file to write")
-            check_outputs({"result": output, "checkpoint": state, "plot": plot})
             for module in ["matplotlib", "safetensors", "torch"] + ["transformers"] * runs_model:
                 require(module, extra="train,transformers" if runs_model else "train")
             check_plot(plot)

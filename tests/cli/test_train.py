@@ -95,7 +95,7 @@ def test_translate_takes_a_trained_policy(cli, family, device):
         (["--word-reward", 1], "leave out --word-reward"),
         (["--plot", "loss.txt"], "must end in .png"),
         (["--checkpoint", "out"], "both the result and the checkpoint"),
-        (["--checkpoint", "gold"], "gold: not a forestmbr checkpoint"),
+        (["--checkpoint", "gold"], "gold is both an input and an output"),
         (["--checkpoint", "state.gz"], "cannot be compressed"),
         (["-o", "absent/out"], "folder does not exist"),
         (["-o", "-"], "name a file"),
@@ -124,3 +124,9 @@ def test_the_policy_asks_for_both_of_its_extras_at_once(cli, monkeypatch, module
     result = cli("train", "policy", "gold", "--references", "gold", "--model", "m", "-o", "out")
     assert result.exit_code == 2
     assert 'pip install ".[train,transformers]"' in result.stderr
+
+
+def test_a_file_that_is_no_checkpoint_is_left_alone(cli):
+    Path("notes").write_text("mine")
+    assert "notes: not a forestmbr checkpoint" in cli(*COBLEU, "--checkpoint", "notes").stderr
+    assert Path("notes").read_text() == "mine"

@@ -32,13 +32,13 @@ class Cluster:
         self._work = require("cloudpickle", extra="dask").dumps(work, PROTOCOL)
         self._owned = isinstance(scheduler, str)
         try:
-            self._client: Any = (
+            client: Any = (
                 self._dask.Client(scheduler, set_as_default=False) if self._owned else scheduler
             )
         except (OSError, ValueError) as error:
             raise InputError(f"there is no Dask scheduler at {scheduler}: {error}") from None
-        self._workers, self._counted = 1, -_CENSUS_SECONDS
-        threads = self._client.nthreads().values()
+        self._client, self._workers, self._counted = client, 1, -_CENSUS_SECONDS
+        threads = client.nthreads().values()
         if not threads:
             logging.getLogger("forestmbr").info("waiting for a Dask worker")
         elif max(threads) > 1:
