@@ -67,6 +67,8 @@ def for_plain_lines(stored: Mapping[str, Any]) -> dict[str, Any]:
     idle |= {name for name, value in stored.items() if _needs_scores(name, value)}
     for name in sorted(idle):
         warn(f"the setting {name} is not used, as the systems' files are plain lines")
+    if "units" not in idle and (units := stored.get("units")) not in (None, "text", "tokens"):
+        warn(f"the settings join each line's {units} pieces; for whole words, give --units text")
     return {name: value for name, value in stored.items() if name not in idle}
 
 

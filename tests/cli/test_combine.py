@@ -113,3 +113,11 @@ def test_settings_for_scored_inputs_are_left_out_with_a_warning(cli, tmp_path, s
 def test_logprobs_are_refused_unless_they_have_evidence_to_score(cli):
     result = cli("combine", *SYSTEMS, "--hypotheses", "a.txt", "-n", 1, "--logprobs", "b.txt")
     assert (result.exit_code, "--logprobs does not apply" in result.stderr) == (2, True)
+
+
+def test_stored_subword_units_do_not_join_plain_words_in_silence(cli, tmp_path):
+    settings = 'format = "forestmbr-settings"\nversion = 1\nunits = "sentencepiece"'
+    (tmp_path / "s.toml").write_text(settings)
+    assert "give --units text" in cli("combine", *SYSTEMS, "--settings", "s.toml").stderr
+    result = cli("combine", *SYSTEMS, "--settings", "s.toml", "--units", "text")
+    assert (result.stdout, result.stderr) == (cli("combine", *SYSTEMS).stdout, "")
