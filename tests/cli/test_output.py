@@ -187,8 +187,3 @@ def test_running_out_of_memory_names_the_sentence(cli, monkeypatch, command, gre
     result = cli(name, "-", *flags, stdin=records("x", id="huge") + records("y"))
     assert (result.exit_code, result.stderr.count("\n")) == (2, 1)
     assert "sentence huge: out of memory" in result.stderr
-
-
-@pytest.mark.parametrize("command", ["stats", "ngrams"])
-def test_tables_leave_a_backslash_alone(cli, command):
-    assert r"1\/2 cup" in cli(command, "-", stdin=records(r"1\/2 cup")).stdout

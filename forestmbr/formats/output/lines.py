@@ -7,7 +7,7 @@ from typing import Any
 
 from forestmbr.core.errors import InputError
 
-_TSV_ESCAPES = str.maketrans({"\t": "\\t", "\n": "\\n", "\r": "\\r"})
+_TSV_ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"})
 
 
 def json_line(record: Mapping[str, Any]) -> str:
@@ -35,7 +35,7 @@ def one_line(what: str, text: str) -> str:
 
 
 def tsv_field(text: str) -> str:
-    """Escape the characters that would end a field or a line. A backslash stays as it is."""
+    """Escape the characters that would end a field or a line, and the escape character."""
     return text.translate(_TSV_ESCAPES)
 
 
