@@ -102,6 +102,6 @@ def _describe(evidence: Forest | Candidates) -> dict[str, Any]:
 def _row(cells: dict[str, str]) -> bytes:
     """Spell a row. Spaces divide its fields, so only the last may hold any."""
     fields = {name: tsv_field(cell) for name, cell in cells.items()}
-    fields["id"] = fields["id"].replace(" ", "\\x20")
+    fields["id"] = fields["id"].replace(" ", "\\x20") or '""'
     *padded, text = (format(field, _COLUMNS[name][0]) for name, field in fields.items())
     return ("  ".join([*padded, text] if text else padded) + "\n").encode()

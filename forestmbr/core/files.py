@@ -60,7 +60,7 @@ def is_stream(name: str) -> bool:
 def target_of(name: str) -> Path:
     """Return the file that a name leads to, so that a link stays a link."""
     target = Path(os.path.realpath(name))
-    if not target.parent.is_dir():
+    if not target.parent.is_dir() or (name.endswith("/") and not target.exists()):
         raise FileNotFoundError(f"{name}: its folder does not exist")
     check_not_input(str(target))  # missing/../a names no file, but it leads to one
     return target
@@ -113,7 +113,9 @@ def check_outputs(outputs: Mapping[str, str | None]) -> None:
             check_not_input(name)
             key = _identity(name, standard=1) or os.path.realpath(name)
             if roles.setdefault(key, role) != role and not Path(name).is_char_device():
-                raise InputError(f"{name} is both the {roles[key]} and the {role}")
+                raise InputError(
+                    f"{name} is both the {roles[key]} and the {role}; they need a file each"
+                )
 
 
 def _identity(name: str, *, standard: int) -> tuple[int, int] | None:

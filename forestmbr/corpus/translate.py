@@ -112,7 +112,7 @@ class _Translating(Run):
         if "lattices" in saved:
             _check_lattice_format(saved["lattices"])
         for name in saved.values():
-            target_of(name)
+            target_of(name.removesuffix("/"))
         self._length = count_lines(work.path)
         identity = {"command": "translate", "saving": list(saved), **method.described(), **model}
         files += [path for paths in method.rule.files.values() for path in paths]

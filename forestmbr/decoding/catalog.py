@@ -87,6 +87,7 @@ class Rule:
     ) -> "Decision":
         """Decide. The source, and how many texts will be ranked, go to rules that can use them."""
         rule, options = self.declaration(evidence), self.loaded | given(changes)
+        nbest = options.pop("nbest", nbest)
         for key in options.keys() - rule.defaults.keys():
             raise _foreign(key, rule.name, RULES)
         for key, value in ("source", source), ("nbest", nbest):

@@ -187,3 +187,7 @@ def test_running_out_of_memory_names_the_sentence(cli, monkeypatch, command, gre
     result = cli(name, "-", *flags, stdin=records("x", id="huge") + records("y"))
     assert (result.exit_code, result.stderr.count("\n")) == (2, 1)
     assert "sentence huge: out of memory" in result.stderr
+
+
+def test_a_missing_folder_does_not_become_a_file(cli):
+    assert (cli("kbest", "a", "-n", 2, "-o", "new/").exit_code, Path("new").exists()) == (2, False)

@@ -142,3 +142,7 @@ def test_a_reader_s_warning_comes_once(cli):
 def test_bad_settings_are_refused_before_any_work(options, message):
     with pytest.raises(fm.InputError, match=message):
         fm.decode(LISTS, **options)
+
+
+def test_nbest_is_taken_whichever_rule_the_evidence_chooses():
+    assert [d.text for d in fm.decode(LISTS[:1], nbest=2)] == [fm.mbr(LISTS[0]).text]
