@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from forestmbr.corpus.translate import translate_file
     from forestmbr.decoding.oracle import oracle
     from forestmbr.decoding.rules.consensus import consensus
+    from forestmbr.decoding.rules.fuse import fuse
     from forestmbr.decoding.rules.linear import linear
     from forestmbr.decoding.rules.mbr import mbr
     from forestmbr.decoding.rules.variational import variational
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from forestmbr.formats.read import read
     from forestmbr.formats.weights import read_weights
     from forestmbr.formats.write import write
+    from forestmbr.inference.align.lattice import align
     from forestmbr.inference.inside_outside import inside_outside
     from forestmbr.inference.kbest import kbest
     from forestmbr.inference.pruning import prune
@@ -63,6 +65,7 @@ __all__ = [
     "InputWarning",
     "LatticeBuilder",
     "UnigramPrecision",
+    "align",
     "batched",
     "combine",
     "consensus",
@@ -71,6 +74,7 @@ __all__ = [
     "edge_ngrams",
     "expected_ngrams",
     "from_networkx",
+    "fuse",
     "inside_outside",
     "join_subwords",
     "kbest",

@@ -10,7 +10,7 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from forestmbr.core.arrays import Floats, frozen
+from forestmbr.core.arrays import Bools, Floats, frozen
 from forestmbr.core.errors import InputError, check_choice
 from forestmbr.core.features import Features
 from forestmbr.core.forest import Forest, assemble
@@ -113,6 +113,15 @@ class Candidates:
     def probabilities(self) -> Floats:
         """Each entry's share of the evidence. All are zero if no entry is possible."""
         return softmax(self.log_weights())
+
+    @property
+    def allowed(self) -> Bools:
+        """Which entries may be chosen: not those that the model rules out, unless it does all."""
+        if self.scores is not None and self.kind != "samples":
+            possible: Bools = self.scores > -np.inf
+            if possible.any():
+                return possible
+        return np.ones(len(self), np.bool_)
 
     def log_weights(self, weighting: Weighting | None = None) -> Floats:
         """Each entry's unnormalised log share of the evidence.

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,14 @@ from forestmbr.core.derivation import Derivation
 
 TIE = 1e-9
 """Gains this close are equal, and the earlier hypothesis wins."""
+
+
+class Span(NamedTuple):
+    """A part of a fused text, with the white space before it."""
+
+    text: str
+    system: str | int
+    """Where it came from: the source's name, or else its position among the hypotheses."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -34,6 +43,8 @@ class Decision:
     """By the rule word-error: the probability of each chosen word."""
     confusion_network: tuple[dict[str, float], ...] | None = None
     """By that rule: what fills each word's slot, and those around it. "" is no word."""
+    spans: tuple[Span, ...] | None = None
+    """By the rule fuse: the fewest parts of the text that each come from one hypothesis."""
 
     @property
     def exact(self) -> bool:

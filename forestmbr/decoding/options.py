@@ -8,7 +8,8 @@ from forestmbr.metrics.catalog import NAMES, resolve_metric
 Search: TypeAlias = Literal["kbest", "forest"]
 
 METRIC = Option(
-    f"How texts are compared: {', '.join(NAMES)}. Options follow a colon, as in bleu:tokenize=zh.",
+    f"How texts are compared: {', '.join(NAMES)}. Options follow a colon, as in bleu:tokenize=zh. "
+    "A weighted sum is a metric too, as in 0.5*bleu+0.5*chrf.",
     metavar="NAME",
     loader=resolve_metric,
 )

@@ -75,11 +75,7 @@ class Problem:
     def allowed(self) -> Bools:
         """Which hypotheses may be chosen: not the entries that the model rules out."""
         own = self.hypotheses
-        if own is self.evidence and own.scores is not None and own.kind != "samples":
-            possible: Bools = own.scores > -np.inf
-            if possible.any():
-                return possible
-        return np.ones(len(own), np.bool_)
+        return own.allowed if own is self.evidence else np.ones(len(own), np.bool_)
 
     def with_samples(self, samples: int, seed: int) -> Problem:
         """Let samples of the forest be the evidence."""

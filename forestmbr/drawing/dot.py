@@ -122,6 +122,8 @@ def _box(link: Link, text: str) -> str:
     width = 2 if link.chosen or link.viterbi else 1.4 if style == "dotted" else 1
     colour = CHOSEN if link.chosen else INK if link.viterbi else colour
     posterior = "–".join(dict.fromkeys(map(_figure, (link.posterior, link.highest))))
+    if link.system is not None:
+        posterior += " · " + " ".join(dot_lines(link.system, _CAPTION_WIDTH))
     return (
         f'label=<{words}<BR/><FONT POINT-SIZE="9" COLOR="#3d4b5c">{posterior}</FONT>>, shape=box, '
         f'style="rounded,filled,{style}", margin="0.09,0.055", color="{colour}", '

@@ -14,6 +14,7 @@ from forestmbr.core.recombination import lattice
 from forestmbr.drawing.dot import to_dot
 from forestmbr.drawing.picture import Picture
 from forestmbr.drawing.scene import MAX_EDGES, compose
+from forestmbr.inference.align.lattice import align
 from forestmbr.inference.evidence import as_forest
 
 
@@ -30,7 +31,8 @@ def draw(
     Args:
         evidence: A beam history is drawn as its lattice, with its dead ends.
         path: Where to save the picture too, as ``.svg``, ``.png`` or ``.dot``.
-        chosen: A second derivation to mark: a rule's decision, a derivation or a text.
+        chosen: A second derivation to mark: a rule's decision, a derivation or a text. With a
+            decision by `fuse`, a list is drawn as its lattice, and each span names its system.
         history: The beam history that this lattice was made from, to add its dead ends.
         max_edges: Prune to this many. Marked derivations stay whole; by default, 40 more are drawn.
     """
@@ -41,6 +43,8 @@ def draw(
     if isinstance(evidence, BeamHistory):
         history = evidence
         evidence = lattice(history)
+    elif isinstance(evidence, Candidates) and isinstance(chosen, Decision) and chosen.spans:
+        evidence = align(evidence)
     elif isinstance(evidence, Candidates) and evidence.kind == "samples":
         evidence = _counted(evidence)
     picture = Picture(to_dot(compose(as_forest(evidence), chosen, history, max_edges)))

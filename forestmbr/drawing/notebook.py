@@ -1,14 +1,17 @@
 """How forests and decisions show themselves in a notebook."""
 
 import html
+from collections.abc import Sequence
 
-from forestmbr.core.decision import Decision
+from forestmbr.core.decision import Decision, Span
 from forestmbr.core.errors import InputError
 from forestmbr.core.forest import Forest
 from forestmbr.drawing.draw import draw
+from forestmbr.drawing.fused import system_name
 from forestmbr.drawing.markup import visible
 
 _ROWS = 5
+_COLOURS = "#e8710a", "#2a78c4", "#12866b", "#b3365f", "#7d5bbe", "#8a7a00"
 _LEFT = 'style="text-align: left"'
 
 
@@ -19,6 +22,8 @@ def forest_html(forest: Forest) -> str:
 def decision_html(decision: Decision) -> str:
     """The best few hypotheses and, if they came from a forest, the choice in its picture."""
     parts = [_heading(decision)]
+    if decision.spans:
+        parts.append(_spans_html(decision.spans))
     if best := decision.top(_ROWS):
         rows = (
             f'<tr><td>{gain:.4f}</td><td {_LEFT} dir="auto">{_escaped(text)}</td></tr>'
@@ -28,6 +33,18 @@ def decision_html(decision: Decision) -> str:
     if decision.derivation is not None:
         parts.append(_picture(decision.derivation.forest, decision))
     return "".join(parts)
+
+
+def _spans_html(spans: Sequence[Span]) -> str:
+    """The fused text, with each span underlined in its system's colour and named after it."""
+    systems, parts = list(dict.fromkeys(span.system for span in spans)), []
+    for text, system in spans:
+        colour = _COLOURS[systems.index(system) % len(_COLOURS)]
+        parts.append(
+            f'<span style="border-bottom: 2px solid {colour}">{_escaped(text)}</span>'
+            f'<sup style="color: {colour}">{_escaped(system_name(system))}</sup>'
+        )
+    return f'<p dir="auto" style="white-space: pre-wrap">{"".join(parts)}</p>'
 
 
 def _heading(item: Forest | Decision) -> str:

@@ -14,6 +14,7 @@ from forestmbr.core.forest import NO_ID, Forest
 from forestmbr.core.history import BeamHistory
 from forestmbr.core.spaces import Symbols, release
 from forestmbr.core.units import Units, split_tokens
+from forestmbr.drawing.fused import path_spelling, systems_by_edge
 from forestmbr.drawing.selection import closest_dead_ends, likeliest_edges
 from forestmbr.inference.inside_outside import inside_outside
 from forestmbr.inference.kbest import kbest
@@ -38,6 +39,8 @@ class Link(NamedTuple):
     viterbi: bool = False
     chosen: bool = False
     dead: bool = False
+    system: str | None = None
+    """Where a fused text has these words from."""
 
     @property
     def tails(self) -> list[int]:
@@ -77,6 +80,7 @@ def compose(
         room = max(max_edges - len(marked), 0)
     share = room if history is None else room - room // 4  # the rest is for dead ends
     edges = sorted(likeliest_edges(forest.graph, posteriors.edge_visits, marked, share))
+    systems = systems_by_edge(choice, chosen) if choice and isinstance(chosen, Decision) else {}
     heads, (_, offsets, rhs, _, _) = forest.graph.heads, forest.graph
     links = []
     for edge, id in zip(edges, forest.edge_origins.ids[edges].tolist(), strict=True):
@@ -90,6 +94,7 @@ def compose(
                 None if forest.labels is None or id == NO_ID else forest.labels[id],
                 viterbi=edge in paths[0],
                 chosen=edge in paths[1],
+                system=systems.get(edge),
             )
         )
 
@@ -125,6 +130,8 @@ def _find(
 ) -> tuple[str | None, Derivation | None]:
     """The chosen text, and its derivation in this forest."""
     if isinstance(chosen, Decision):
+        if chosen.spans and forest.is_lattice and (path := path_spelling(forest, chosen.text)):
+            return chosen.text, path
         chosen = None if chosen.empty else chosen.derivation or chosen.text
     if chosen is None:
         return None, None
@@ -224,7 +231,7 @@ def _alike(before: Link, after: Link) -> bool:
     """Whether one link can stand for both. A branch is named for how it ended."""
     return (
         (before.label is None or before.label == after.label or after.label == "recombined")
-        and (before.viterbi, before.chosen, before.dead)
-        == (after.viterbi, after.chosen, after.dead)
+        and (before.viterbi, before.chosen, before.dead, before.system)
+        == (after.viterbi, after.chosen, after.dead, after.system)
         and (len(after.rhs) == 1 or len(before.rhs) + len(after.rhs) - 2 <= _LONGEST_RUN)
     )

@@ -153,7 +153,8 @@ def _bleu(
         else:
             for column in range(len(row)):
                 row[column] = (row[column] * scale) ** (1 / orders)
-        for step in range(len(penalties)):
+        for place in range(min(len(penalties), len(row))):
+            step = place if len(penalties) <= len(row) else steps[place]  # whichever are fewer
             excess = shortest + step - length
             penalties[step] = math.exp(-excess / max(length, 1.0)) if excess > 0 else 1.0
         for column in range(len(row)):

@@ -5,6 +5,7 @@ This module imports a metric only when it is named, so that ``--help`` stays qui
 
 import functools
 import importlib
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -45,12 +46,24 @@ NAMES = (
     *(f"{name}:{entry.argument}" if entry.argument else name for name, entry in METRICS.items()),
     f"{OWN_CODE}module.name",
 )
+_WEIGHT = r"\s*(-?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*\*"
+_NAME = "|".join(name.rstrip("+").replace("-", "[-_]") for name in METRICS)
+# A plus joins two terms only before a weight or a name, as chrf++ and files have theirs too.
+_PLUS = re.compile(rf"(?<![\d.]e)\+(?={_WEIGHT.replace('(-', '(?:-')}|\s*(?:py:|(?:{_NAME})\s*(?:[:,+]|$)))", re.I)
 
 
 def resolve_metric(metric: MetricLike) -> "Metric":
-    """Return the metric for an object, a function, or a name such as ``bleu:tokenize=zh``."""
+    """Return the metric for an object, a function, or a name such as ``bleu:tokenize=zh``.
+
+    Names may be weighted and added, as in ``0.5*bleu+0.5*chrf++``.
+    """
     if isinstance(metric, str):
-        return _named(metric)
+        terms = _terms(metric)
+        if terms == ((1.0, metric),):
+            return _named(metric)
+        from forestmbr.metrics.sums import weighted_sum
+
+        return weighted_sum((weight, _named(spec)) for weight, spec in terms)
     from forestmbr.metrics.protocols import Metric
 
     if isinstance(metric, Metric):
@@ -70,7 +83,19 @@ def resolve_metric(metric: MetricLike) -> "Metric":
 
 def runs_code(value: object) -> bool:
     """Return whether a value names Python code, which a settings file may not do."""
-    return isinstance(value, str) and value.startswith(OWN_CODE)
+    return isinstance(value, str) and any(spec.startswith(OWN_CODE) for _, spec in _terms(value))
+
+
+@functools.lru_cache(maxsize=64)
+def _terms(spec: str) -> tuple[tuple[float, str], ...]:
+    parts = _PLUS.split(spec)
+    weights = [re.match(_WEIGHT, part, re.I) for part in parts]
+    if weights == [None]:
+        return ((1.0, spec),)
+    return tuple(
+        (float(weight[1]), part[weight.end() :].strip()) if weight else (1.0, part.strip())
+        for weight, part in zip(weights, parts, strict=True)
+    )
 
 
 def _named(spec: str) -> "Metric":

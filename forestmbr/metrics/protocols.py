@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Self, get_type_hints
+from numbers import Real
+from typing import TYPE_CHECKING, Literal, NamedTuple, Self, get_type_hints
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from forestmbr.core.arrays import Floats, Ints
 from forestmbr.core.errors import InputError, check_choice, check_count
 from forestmbr.core.options import Option, bare
 from forestmbr.core.texts import Texts
+from forestmbr.metrics.catalog import MetricLike, resolve_metric
 from forestmbr.metrics.matches import Tile, match_tiles
 from forestmbr.metrics.occurrences import Occurrences, ngram_totals, number_occurrences
 from forestmbr.metrics.splitting import Splitter
@@ -94,6 +96,22 @@ class Metric(ABC):
     @property
     def name(self) -> str:
         return type(self).__name__
+
+    def __mul__(self, weight: float) -> Metric:
+        from forestmbr.metrics.sums import weighted_sum
+
+        return weighted_sum([(weight, self)]) if isinstance(weight, Real) else NotImplemented
+
+    def __add__(self, other: MetricLike) -> Metric:
+        """The sum with a metric, or with a name or a function, as in ``0.5 * BLEU() + "chrf"``."""
+        from forestmbr.metrics.sums import weighted_sum
+
+        return weighted_sum([(1.0, self), (1.0, resolve_metric(other))])
+
+    def __radd__(self, other: MetricLike | Literal[0]) -> Metric:
+        return self if other == 0 else resolve_metric(other) + self  # sum() starts from 0
+
+    __rmul__ = __mul__
 
     @abstractmethod
     def tiles(

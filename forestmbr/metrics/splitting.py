@@ -183,9 +183,14 @@ def _tokenizer(name: str) -> Callable[[str], str]:
     return tokenizer
 
 
-def _check_spacing(texts: Sequence[str]) -> None:
+def unspaced_share(texts: Sequence[str]) -> float:
+    """How much of the first few texts is in a script without spaces."""
     sample = "".join(texts[:8])
-    if not sample.isascii() and 2 * sum(map(len, _UNSPACED.findall(sample))) > len(sample):
+    return 0.0 if sample.isascii() else sum(map(len, _UNSPACED.findall(sample))) / len(sample)
+
+
+def _check_spacing(texts: Sequence[str]) -> None:
+    if unspaced_share(texts) > 0.5:
         warn(
             "the texts are in a script without spaces, so whole phrases count as words; "
             "set the metric's tokenize to zh, ja-mecab or char, or use chrf"

@@ -27,8 +27,8 @@ SHORTLIST = Option(
     "METRIC:SIZE",
     loader=Shortlist.of,
 )
-_DEVICE = Option("Compute BLEU or chrF on this torch device, such as cuda.", "NAME", stored=False)
-_DEVICE_MEMORY = Option("How many GiB the work may use there.", "GIB", stored=False)
+DEVICE = Option("Compute BLEU or chrF on this torch device, such as cuda.", "NAME", stored=False)
+DEVICE_MEMORY = Option("How many GiB the work may use there.", "GIB", stored=False)
 
 
 @rule("mbr")
@@ -44,8 +44,8 @@ def mbr(
     shortlist: Annotated[ShortlistLike | None, SHORTLIST] = None,
     source: str | None = None,
     pad_id: int | None = None,
-    device: Annotated["str | torch.device | None", _DEVICE] = None,
-    device_memory: Annotated[float, _DEVICE_MEMORY] = 1.0,
+    device: Annotated["str | torch.device | None", DEVICE] = None,
+    device_memory: Annotated[float, DEVICE_MEMORY] = 1.0,
 ) -> "Decision":
     """Choose the hypothesis with the highest expected similarity: argmax E[S(e; e')].
 

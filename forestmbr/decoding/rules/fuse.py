@@ -1,0 +1,70 @@
+"""Minimum Bayes risk decoding over the recombinations of the hypotheses."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from forestmbr.core.kinds import Weighting
+from forestmbr.core.options import Option
+from forestmbr.decoding.approx.shortlist import Shortlist, ShortlistLike
+from forestmbr.decoding.declaration import rule
+from forestmbr.decoding.options import METRIC, SAMPLES, SEED, WEIGHTING, K
+from forestmbr.decoding.rules.mbr import DEVICE, DEVICE_MEMORY, SHORTLIST
+from forestmbr.metrics.catalog import MetricLike, resolve_metric
+
+if TYPE_CHECKING:
+    import torch
+
+    from forestmbr.core.decision import Decision
+    from forestmbr.decoding.problem import Evidence
+
+_SPACED = "0.75*bleu+0.25*chrf:beta=3"
+_UNSPACED = "0.75*bleu:tokenize=char+0.25*chrf:beta=3"
+_METRIC: Option = METRIC.but(unset=f"{_SPACED}, with BLEU on characters in a script without spaces")
+
+
+@rule("fuse")
+def fuse(
+    evidence: "Evidence",
+    *,
+    hypotheses: "Evidence | None" = None,
+    metric: Annotated[MetricLike | None, _METRIC] = None,
+    k: Annotated[int, K] = 1000,
+    samples: Annotated[int | None, SAMPLES] = None,
+    seed: Annotated[int, SEED] = 0,
+    weighting: Annotated[Weighting | None, WEIGHTING] = None,
+    shortlist: Annotated[ShortlistLike | None, SHORTLIST] = None,
+    source: str | None = None,
+    pad_id: int | None = None,
+    device: Annotated["str | torch.device | None", DEVICE] = None,
+    device_memory: Annotated[float, DEVICE_MEMORY] = 1.0,
+) -> "Decision":
+    """Recombine the hypotheses into the text with the highest expected similarity.
+
+    The text is a path of `align`'s lattice of the hypotheses. Its gain is exact, and never below
+    that of `mbr`. If the lattice has more than 32 new texts the search is approximate, and the
+    metric is asked about 32 at most. The decision lists them after the given hypotheses, and its
+    ``spans`` say where each part of the choice came from.
+
+    Args:
+        evidence: `Candidates`; a list of strings, token lists, token ids or derivations; or a
+            forest, which counts through its k best distinct strings.
+        hypotheses: What is recombined, in any of those forms. By default, the evidence.
+        source: The source text, for a batched metric. By default, that of the candidates.
+        pad_id: The padding among token ids.
+    """
+    from forestmbr.decoding.problem import pose
+    from forestmbr.decoding.search.fusion import Fusion
+    from forestmbr.metrics.pairwise import place
+    from forestmbr.metrics.splitting import unspaced_share
+
+    problem = pose(evidence, hypotheses, k=k, weighting=weighting, pad_id=pad_id)
+    listed = problem.with_best_strings(k) if samples is None else problem.with_samples(samples, seed)
+    texts = listed.distribution[0]
+    unspaced = texts.form == "text" and unspaced_share(texts.items) > 0.2
+    default = resolve_metric(_UNSPACED if unspaced else _SPACED)
+    metric = default if metric is None else resolve_metric(metric)
+    short = None if shortlist is None else Shortlist.of(shortlist)
+    placement = place(device, device_memory, [metric, short.metric if short else metric])
+    if listed.empty:
+        return listed.give_up("fuse")
+    source = getattr(evidence, "source", None) if source is None else source
+    return Fusion(listed, metric, source, placement).decide(default, short)

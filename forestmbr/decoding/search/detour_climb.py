@@ -1,0 +1,44 @@
+"""Climbing through the recombinations of some texts, by taking detours while the gain rises."""
+
+import numpy as np
+
+from forestmbr.core.arrays import Floats, Longs
+from forestmbr.core.decision import TIE
+from forestmbr.decoding.search.detour_gains import Guide
+from forestmbr.inference.align.alignment import Detours, Path, take_detours
+
+_MOST_ROUNDS = 12
+
+
+def climb(guide: Guide, path: Path) -> Path:
+    """Take many good detours in each round, so that a long text needs few rounds."""
+    best, gain, cautious = path, -np.inf, None
+    for _ in range(_MOST_ROUNDS):
+        detours = guide.alignment.detours(path)
+        gains = guide.gains(path, detours)
+        if gains[0] <= gain + TIE:  # the detours got in each other's way
+            if cautious is None:
+                break
+            path, cautious = cautious, None
+            continue
+        best, gain = path, gains[0]
+        good = detours[compatible(detours, gains - gain)]
+        if len(good) == 0:
+            break
+        cautious = take_detours(path, good[:1]) if len(good) > 1 else None
+        count = 1 if cautious is None else guide.running_gains(path, good).argmax() + 1
+        path = take_detours(path, good[:count])
+    return best
+
+
+def compatible(detours: Detours, rises: Floats) -> Longs:
+    """Return the detours that raise the gain, best first, less those that overlap a better one."""
+    (rising,) = np.nonzero(rises > TIE)
+    rows = rising[np.argsort(-rises[rising], kind="stable")]
+    taken, kept = bytearray(int(detours[:, 1].max()) + 1), []
+    for row, (leave, rejoin) in zip(rows.tolist(), detours[rows, :2].tolist(), strict=True):
+        rejoin = max(rejoin, leave + 1)  # from a path without pieces, every detour is the whole
+        if taken.find(1, leave, rejoin) < 0:
+            taken[leave:rejoin] = b"\1" * (rejoin - leave)
+            kept.append(row)
+    return np.array(kept, np.int64)

@@ -1,0 +1,118 @@
+"""A weighted sum of metrics. It belongs to the narrowest family that all of its terms do."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, islice, pairwise
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from forestmbr.core.arrays import Floats, Ints
+from forestmbr.core.scores import check_finite
+from forestmbr.core.texts import Texts
+from forestmbr.metrics.matches import Tile, even_slices
+from forestmbr.metrics.protocols import Expected, FeatureMetric, MatchMetric, Metric, View
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Summed = TypeVar("Summed", Floats, "Tensor")
+
+_TILE_CELLS = 1 << 22
+
+
+def weighted_sum(terms: Iterable[tuple[float, Metric]]) -> Metric:
+    flat = tuple(
+        (float(weight * inner), part)
+        for weight, metric in terms
+        for inner, part in (metric.weighted if isinstance(metric, _Sum) else [(1.0, metric)])
+    )
+    for weight, _ in flat:
+        check_finite("a metric's weight", weight)
+    for family, kind in (MatchMetric, _MatchSum), (FeatureMetric, _FeatureSum):
+        if all(isinstance(metric, family) for _, metric in flat):
+            return kind(flat)
+    return _Sum(flat)
+
+
+@dataclass(frozen=True, repr=False)
+class _Sum(Metric):
+    weighted: tuple[tuple[float, Any], ...]
+
+    @property
+    def name(self) -> str:
+        return " + ".join(f"{weight:g} * {metric.name}" for weight, metric in self.weighted)
+
+    @property
+    def uses_torch(self) -> bool:
+        return any(metric.uses_torch for _, metric in self.weighted)
+
+    @property
+    def files(self) -> Sequence[str]:
+        return [file for _, metric in self.weighted for file in metric.files]
+
+    def __repr__(self) -> str:
+        return " + ".join(f"{weight!r} * {metric!r}" for weight, metric in self.weighted)
+
+    def tiles(
+        self, hypotheses: Texts, evidence: Texts, source: str | None
+    ) -> Iterator[Tile[Floats]]:
+        """Each term has tiles of its own shape, so they are added up in bands of whole rows."""
+        bands = even_slices(len(hypotheses), _TILE_CELLS // len(evidence) + 1)
+        for band in bands:
+            own = Texts(hypotheses.items[band], hypotheses.form) if len(bands) > 1 else hypotheses
+            total = np.zeros((len(own), len(evidence)))
+            for weight, metric in self.weighted:
+                values = np.empty_like(total)
+                for rows, columns, block in metric.tiles(own, evidence, source):
+                    values[rows, columns] = block
+                total += weight * values
+            yield Tile(band, slice(0, len(evidence)), total)
+
+
+class _FeatureSum(_Sum, FeatureMetric):
+    @cached_property
+    def views(self) -> Sequence[View]:
+        return [view for _, metric in self.weighted for view in metric.views]
+
+    def against(self, expected: Sequence[Expected]) -> Floats:
+        views = iter(expected)
+        return _total(w * m.against(list(islice(views, len(m.views)))) for w, m in self.weighted)
+
+
+class _MatchSum(_FeatureSum, MatchMetric):
+    @cached_property
+    def _orders(self) -> list[tuple[float, MatchMetric, slice]]:
+        """Each term, with its part of the orders that stand side by side."""
+        sizes = (sum(view.order for view in metric.views) for _, metric in self.weighted)
+        cuts = pairwise(accumulate(sizes, initial=0))
+        return [(*term, slice(*cut)) for term, cut in zip(self.weighted, cuts, strict=True)]
+
+    def from_matches(
+        self, matches: Ints | Floats, hypothesis_totals: Floats, evidence_totals: Floats
+    ) -> Floats:
+        return _total(
+            weight
+            * metric.from_matches(
+                matches[:, own].copy(), hypothesis_totals[:, own].copy(), evidence_totals[own]
+            )
+            for weight, metric, own in self._orders
+        )
+
+    def from_match_tensors(
+        self, matches: Iterator[Tensor], hypothesis_totals: Tensor, evidence_totals: Tensor
+    ) -> Tensor:
+        return _total(
+            weight
+            * metric.from_match_tensors(
+                islice(matches, own.stop - own.start), hypothesis_totals[own], evidence_totals[own]
+            )
+            for weight, metric, own in self._orders
+        )
+
+
+def _total(parts: Iterator[Summed]) -> Summed:
+    return sum(parts, next(parts))
