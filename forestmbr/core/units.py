@@ -12,7 +12,9 @@ import re
 from collections.abc import Iterable
 from typing import Literal, TypeAlias, get_args
 
-Units: TypeAlias = Literal["tokens", "text", "sentencepiece", "bpe", "byte-bpe", "wordpiece", "verbatim"]
+Units: TypeAlias = Literal[
+    "tokens", "text", "sentencepiece", "bpe", "byte-bpe", "wordpiece", "verbatim"
+]
 UNITS: tuple[Units, ...] = get_args(Units)
 
 # Decoders separate tokens by ASCII white space, so a no-break space belongs to its word.

@@ -49,7 +49,9 @@ NAMES = (
 _WEIGHT = r"\s*(-?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*\*"
 _NAME = "|".join(name.rstrip("+").replace("-", "[-_]") for name in METRICS)
 # A plus joins two terms only before a weight or a name, as chrf++ and files have theirs too.
-_PLUS = re.compile(rf"(?<![\d.]e)\+(?={_WEIGHT.replace('(-', '(?:-')}|\s*(?:py:|(?:{_NAME})\s*(?:[:,+]|$)))", re.I)
+_PLUS = re.compile(
+    rf"(?<![\d.]e)\+(?={_WEIGHT.replace('(-', '(?:-')}|\s*(?:py:|(?:{_NAME})\s*(?:[:,+]|$)))", re.I
+)
 
 
 def resolve_metric(metric: MetricLike) -> "Metric":

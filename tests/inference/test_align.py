@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import forestmbr as fm
 
-WORDS = st.lists(st.sampled_from("a b c d".split()), max_size=7).map(" ".join)
+WORDS = st.lists(st.sampled_from(["a", "b", "c", "d"]), max_size=7).map(" ".join)
 AWKWARD = st.lists(
     st.sampled_from([*"ab  \n\t▁.(好のカ\u3000\0", "<0x41>", "@@", "\r\n", "é", "😀"]), max_size=8
 ).map("".join)
@@ -61,6 +61,10 @@ def test_differences_on_two_sides_of_shared_context_recombine(one, shared, other
 def test_a_path_closes_what_it_opens(marks):
     texts = [f"so {marks[0]}we all went home{marks[1]} today", "and we all went home now"]
     assert paths(fm.align(texts)) == set(texts)
+
+
+def test_one_chinese_word_is_too_little_context():
+    assert len(paths(fm.align(["我说今天去", "他想今天来"]))) == 2
 
 
 def test_swapped_and_repeated_phrases_make_no_cycle():

@@ -34,7 +34,9 @@ def test_a_sum_scores_as_its_terms_do(metric, terms):
 @pytest.mark.parametrize("evidence", [TEXTS, fm.Candidates(TEXTS).to_forest()])
 def test_consensus_takes_a_sum_of_feature_metrics(evidence, other):
     bleu, second = (fm.consensus(evidence, metric=name).gains for name in ("bleu", other))
-    assert fm.consensus(evidence, metric=f"bleu+3*{other}").gains == pytest.approx(bleu + 3 * second)
+    assert fm.consensus(evidence, metric=f"bleu+3*{other}").gains == pytest.approx(
+        bleu + 3 * second
+    )
     with pytest.raises(fm.InputError, match="compares only pairs"):
         fm.consensus(evidence, metric="bleu+wer")
 

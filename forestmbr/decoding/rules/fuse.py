@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     from forestmbr.core.decision import Decision
     from forestmbr.decoding.problem import Evidence
 
-_SPACED = "0.75*bleu+0.25*chrf:beta=3"
-_UNSPACED = "0.75*bleu:tokenize=char+0.25*chrf:beta=3"
-_METRIC: Option = METRIC.but(unset=f"{_SPACED}, with BLEU on characters in a script without spaces")
+SPACED = "0.7*bleu+0.3*chrf:char_order=3,beta=3"
+UNSPACED = "0.7*bleu:tokenize=char+0.3*chrf:char_order=3,beta=3"
+_METRIC: Option = METRIC.but(unset=f"{SPACED}, with BLEU on characters in a script without spaces")
 
 
 @rule("fuse")
@@ -57,10 +57,12 @@ def fuse(
     from forestmbr.metrics.splitting import unspaced_share
 
     problem = pose(evidence, hypotheses, k=k, weighting=weighting, pad_id=pad_id)
-    listed = problem.with_best_strings(k) if samples is None else problem.with_samples(samples, seed)
+    listed = (
+        problem.with_best_strings(k) if samples is None else problem.with_samples(samples, seed)
+    )
     texts = listed.distribution[0]
     unspaced = texts.form == "text" and unspaced_share(texts.items) > 0.2
-    default = resolve_metric(_UNSPACED if unspaced else _SPACED)
+    default = resolve_metric(UNSPACED if unspaced else SPACED)
     metric = default if metric is None else resolve_metric(metric)
     short = None if shortlist is None else Shortlist.of(shortlist)
     placement = place(device, device_memory, [metric, short.metric if short else metric])

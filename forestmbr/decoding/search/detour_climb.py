@@ -8,13 +8,19 @@ from forestmbr.decoding.search.detour_gains import Guide
 from forestmbr.inference.align.alignment import Detours, Path, take_detours
 
 _MOST_ROUNDS = 12
+_ALWAYS_KEPT = 8
 
 
 def climb(guide: Guide, path: Path) -> Path:
-    """Take many good detours in each round, so that a long text needs few rounds."""
+    """Take many good detours in each round, so that a long text needs few rounds.
+
+    Detours that lose most are not scored again, since few of them ever come to gain.
+    """
     best, gain, cautious = path, -np.inf, None
+    poor = np.full(len(guide.alignment.symbols), -1)  # where the poor detour from a place stops
     for _ in range(_MOST_ROUNDS):
         detours = guide.alignment.detours(path)
+        detours = detours[poor[detours[:, 2]] != detours[:, 3]]
         gains = guide.gains(path, detours)
         if gains[0] <= gain + TIE:  # the detours got in each other's way
             if cautious is None:
@@ -22,6 +28,9 @@ def climb(guide: Guide, path: Path) -> Path:
             path, cautious = cautious, None
             continue
         best, gain = path, gains[0]
+        worst = np.argsort(gains)[: max(len(gains) * 3 // 4 - _ALWAYS_KEPT, 0)]
+        worst = worst[gains[worst] < gain]
+        poor[detours[worst, 2]] = detours[worst, 3]
         good = detours[compatible(detours, gains - gain)]
         if len(good) == 0:
             break

@@ -22,8 +22,8 @@ from forestmbr.ngrams.table import ABSENT, EMPTY, NgramTable, find
 
 Shares: TypeAlias = NDArray[np.float32]
 
-_COLUMNS = 24
-"""More evidence texts than this are pooled with others of about their length."""
+_COLUMNS, _POOLS = 32, 16
+"""More evidence texts than the first are pooled by length, into at most the second."""
 _BATCH = 2048
 
 
@@ -89,7 +89,7 @@ def _pooled(lengths: Longs, probabilities: Floats) -> Longs:
     order = np.argsort(lengths, kind="stable")
     middles = np.empty(len(order))
     middles[order] = np.cumsum(probabilities[order]) - probabilities[order] / 2
-    return np.unique((middles * _COLUMNS).astype(np.int64), return_inverse=True)[1]
+    return np.unique((middles * _POOLS).astype(np.int64), return_inverse=True)[1]
 
 
 def _index(
@@ -105,8 +105,11 @@ def _index(
     found = number_occurrences(texts, view.order)
     rows = offsets_of(np.bincount(found.ngrams))
     row_of, offsets = rows[found.ngrams] + found.ranks, texts.offsets[-len(columns) - 1 :]
-    shares = np.zeros((rows[-1], _COLUMNS), np.float32)
-    parts, means = probabilities / np.bincount(columns, probabilities)[columns], np.zeros(len(row_of))
+    shares = np.zeros((rows[-1], _COLUMNS), np.float32)  # all of them, for whole vectors
+    parts, means = (
+        probabilities / np.bincount(columns, probabilities)[columns],
+        np.zeros(len(row_of)),
+    )
     _spread(offsets, found.features, row_of, columns, parts, probabilities, shares, means)
     lengths = np.bincount(columns, parts * np.diff(offsets)).round()
     return (
@@ -161,7 +164,7 @@ def _match(
             text[marks[step] + at] = symbols[cuts[path[step]] + at]
     counts, changes = np.zeros(len(index.rows), np.int32), np.zeros(len(index.rows), np.int32)
     touched = np.empty((size + longest + 2 * order) * order, np.int32)
-    base = np.zeros((order, _COLUMNS), np.float32)
+    base = np.zeros((order, index.shares.shape[1]), np.float32)
     added = np.empty_like(base)
     used = _tally(table, text, wide(0), size, order, wide(1), changes, touched, wide(0))
     _settle(table, index, touched[:used], changes, counts, True, base)
@@ -181,7 +184,9 @@ def _match(
             outside = low - before + at if at < before else high + at - end
             window[at] = symbols[start + at - before] if inside else text[outside]
         used = _tally(table, text, low, high, order, wide(-1), changes, touched, wide(0))
-        used = _tally(table, window[: end + after], before, end, order, wide(1), changes, touched, used)
+        used = _tally(
+            table, window[: end + after], before, end, order, wide(1), changes, touched, used
+        )
         if row == 0 or not running:
             length = size
             added.fill(0)
@@ -189,8 +194,9 @@ def _match(
         length += stop - start - (high - low)
         for n in range(order):
             totals[row, first + n] = max(length - n, 0)
-            for column in range(matches.shape[2]):
-                matches[row, first + n, column] = max(base[n, column] + added[n, column], 0)
+            own, old, new = matches[row, first + n], base[n], added[n]
+            for column in range(len(own)):
+                own[column] = max(old[column] + new[column], np.float32(0))
 
 
 @subkernel
@@ -239,6 +245,7 @@ def _settle(
         low = index.rows[entry] + max(count + min(change, 0), 0)
         high = min(index.rows[entry] + count + max(change, 0), index.rows[entry + 1])
         for row in range(low, high):
-            for column in range(_COLUMNS):  # a fixed number, so that this is vectorised
-                matches[order, column] += sign * index.shares[np.uint64(row), column]
+            own, shares = matches[order], index.shares[np.uint64(row)]
+            for column in range(len(own)):
+                own[column] += sign * shares[column]
         changes[ngram], counts[ngram] = 0, count + change * keep

@@ -129,7 +129,9 @@ class Fusion:
         """Return each part's text and hypothesis. Of several that have it, the heaviest counts."""
         problem, alignment = self._problem, self._alignment
         own = problem.hypotheses is problem.evidence
-        weights = problem.listed.log_weights(problem.weighting) if own else np.zeros(len(problem.texts))
+        weights = (
+            problem.listed.log_weights(problem.weighting) if own else np.zeros(len(problem.texts))
+        )
         entries: dict[Any, int] = {}
         for entry in np.lexsort((-weights, ~problem.allowed)).tolist():
             entries.setdefault(problem.texts.items[entry], entry)

@@ -54,9 +54,10 @@ class Alignment:
 
     def all_paths(self, limit: int) -> list[Path] | None:
         """Return every path that has a piece, unless there are more than the limit."""
-        places = np.unique(self.arcs, return_index=True)[1]
-        if len(places) - self.end >= limit:  # each arc beyond a spanning tree adds a path
+        # Each arc beyond a spanning tree adds a path.
+        if np.count_nonzero(np.diff(np.sort(self.arcs))) + 1 - self.end >= limit:
             return None
+        places = np.unique(self.arcs, return_index=True)[1]
         counts, entering = {START: 1}, dict[int, list[tuple[int, int]]]()
         columns = places.tolist(), self.sources[places].tolist(), self.nodes[places].tolist()
         for place, source, node in zip(*columns, strict=True):
@@ -94,7 +95,9 @@ class Alignment:
         step_of = steps[self.sources]
         on_path: Bools = (step_of >= 0) & (self.arcs == self.arcs[path][step_of])
         # Each place's last step in its run of places on the path.
-        stops = np.flatnonzero(on_path & (~np.append(on_path[1:], False) | (self.nodes == self.end)))
+        stops = np.flatnonzero(
+            on_path & (~np.append(on_path[1:], False) | (self.nodes == self.end))
+        )
         places = np.flatnonzero(on_path)
         reaches = step_of[stops[stops.searchsorted(places)]] + 1
         texts, step_of = row_of_each(self.offsets)[places], step_of[places]

@@ -1,12 +1,13 @@
 """The context of each gap between two pieces. Texts may cross only where theirs are equal.
 
 A context is the piece on either side, and the brackets and quotation marks that are open there.
-So any three pieces in a row on a path are in one text, and a path closes what it opens.
+So any three pieces in a row on a path are in one text, and a path closes what it opens. Two Chinese
+characters are often one word only, so there the context has one more on the left.
 """
 
 import numpy as np
 
-from forestmbr.core.arrays import Ints, Longs, Sequences, offsets_of
+from forestmbr.core.arrays import Bools, Ints, Longs, Sequences, offsets_of
 from forestmbr.core.jit import inplace_kernel, subkernel, wide
 from forestmbr.inference.align.pieces import Pieces
 
@@ -39,14 +40,19 @@ def number_contexts(pieces: Pieces) -> Ints:
     codes = np.frombuffer("".join(spellings).encode("utf-32-le", "surrogatepass"), np.int32)
     actions = _MARKS.take(codes, mode="clip")
     (marked,) = np.nonzero(actions >= 0)
-    marks = Sequences(marked.searchsorted(offsets_of(list(map(len, spellings)))), actions[marked])
+    offsets = offsets_of(list(map(len, spellings)))
+    marks = Sequences(marked.searchsorted(offsets), actions[marked])
+    lasts = np.append(0, codes)[offsets[1:]]
+    han = (lasts >= 0x3400) & (lasts <= 0x9FFF) & (pieces.distinct.form == "text")
     contexts, slots = np.zeros(size, np.int32), np.zeros(2 << size.bit_length(), np.int32)
-    _number(pieces.texts, marks, slots, np.empty((size + 1, 2), np.int64), contexts)
+    _number(pieces.texts, marks, han, slots, np.empty((size + 1, 3), np.int64), contexts)
     return contexts
 
 
 @inplace_kernel
-def _number(texts: Sequences, marks: Sequences, slots: Ints, keys: Longs, contexts: Ints) -> None:
+def _number(
+    texts: Sequences, marks: Sequences, han: Bools, slots: Ints, keys: Longs, contexts: Ints
+) -> None:
     offsets, pieces = texts
     count = NO_GAP
     for text in range(len(offsets) - 1):
@@ -56,13 +62,19 @@ def _number(texts: Sequences, marks: Sequences, slots: Ints, keys: Longs, contex
             for mark in range(marks.offsets[piece], marks.offsets[piece + 1]):
                 depths = _after_mark(depths, wide(marks.symbols[mark]))
             pair = (wide(piece) << 32) + pieces[place + 1]
-            digest = (np.uint64(pair) * _MULTIPLIER + np.uint64(depths)) * _MULTIPLIER
+            narrow = han[piece] and han[pieces[place + 1]] and place > offsets[text]
+            further = wide(pieces[place - 1]) if narrow else -1
+            digest = (np.uint64(pair) * _MULTIPLIER + np.uint64(depths + further)) * _MULTIPLIER
             slot = wide(digest >> np.uint64(32)) & (len(slots) - 1)
-            while slots[slot] and (keys[slots[slot], 0] != pair or keys[slots[slot], 1] != depths):
+            while slots[slot] and (
+                (keys[slots[slot], 0], keys[slots[slot], 1], keys[slots[slot], 2])
+                != (pair, depths, further)
+            ):
                 slot = (slot + 1) & (len(slots) - 1)
             if not slots[slot]:
                 count += 1
-                slots[slot], keys[count, 0], keys[count, 1] = count, pair, depths
+                slots[slot] = count
+                keys[count, 0], keys[count, 1], keys[count, 2] = pair, depths, further
             contexts[place] = slots[slot]
 
 

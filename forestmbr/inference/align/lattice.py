@@ -22,8 +22,8 @@ def align(candidates: Candidates | TextsLike, *, weighting: Weighting | None = N
     """Merge texts into a lattice that holds each of them, and their recombinations.
 
     Paths cross only between two words that the texts share, with the same brackets and quotation
-    marks open. A punctuation mark, a Chinese character and a run of kana count as words. An arc's
-    posterior is the share of the candidates that take it.
+    marks open. A punctuation mark and a run of kana count as words, and three Chinese characters
+    as two. An arc's posterior is the share of the candidates that take it.
 
     Raw text keeps its spelling and white space, in the units ``verbatim``. Tokens stay tokens.
 

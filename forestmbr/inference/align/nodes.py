@@ -32,7 +32,9 @@ def merge_gaps(offsets: Longs, contexts: Ints) -> tuple[Ints, int]:
     nodes, lines = np.empty(size, np.int32), np.empty((6, size + 2), np.int32)
     links = np.empty((2 * _NEAREST * lengths.max(), 3), np.int32)
     starts = np.empty(len(frequencies) + 1, np.int32)
-    return nodes, _merge(offsets, contexts, turns, starts, lines, links, np.empty(len(links)), nodes)
+    return nodes, _merge(
+        offsets, contexts, turns, starts, lines, links, np.empty(len(links)), nodes
+    )
 
 
 @inplace_kernel
@@ -67,7 +69,7 @@ def _merge(
 
 @subkernel
 def _list_by_context(line: Ints, contexts: Ints, starts: Ints, listed: Ints) -> None:
-    """The nodes with context ``c`` get their ranks, rising, in ``listed[starts[c]:starts[c+1]]``."""
+    """List the ranks of the nodes with context ``c``, rising, from ``listed[starts[c]]`` on."""
     for context in range(len(starts)):
         starts[context] = 0
     for node in line:
