@@ -46,7 +46,7 @@ def spell(symbols: Iterable[str], units: Units) -> str:
 
 def verbatim_symbols(piece: str) -> list[str]:
     """The symbols that add exactly this to a text. None has white space, so any format holds it."""
-    symbols = []
+    symbols: list[str] = []
     for plain, other in _VERBATIM.findall(piece):
         symbols += [plain.replace(" ", "▁")] if plain else map("<0x{:02X}>".format, other.encode())
     return symbols

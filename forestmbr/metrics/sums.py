@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, islice, pairwise
@@ -47,12 +47,19 @@ class _Sum(Metric):
         return " + ".join(f"{weight:g} * {metric.name}" for weight, metric in self.weighted)
 
     @property
+    def terms(self) -> Sequence[Metric]:
+        return [metric for _, metric in self.weighted]
+
+    def with_terms(self, change: Callable[[Metric], Metric]) -> Metric:
+        return weighted_sum((weight, change(metric)) for weight, metric in self.weighted)
+
+    @property
     def uses_torch(self) -> bool:
-        return any(metric.uses_torch for _, metric in self.weighted)
+        return any(metric.uses_torch for metric in self.terms)
 
     @property
     def files(self) -> Sequence[str]:
-        return [file for _, metric in self.weighted for file in metric.files]
+        return [file for metric in self.terms for file in metric.files]
 
     def __repr__(self) -> str:
         return " + ".join(f"{weight!r} * {metric!r}" for weight, metric in self.weighted)

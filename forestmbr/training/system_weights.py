@@ -75,7 +75,7 @@ def _quality(rows: Sequence[tuple[Longs, Record]], size: int, scorer: Scorer) ->
         np.add.at(own, ids, record.statistics)
         np.add.at(others, ids, mean)
     leads = [scorer.score(a) - scorer.score(b) for a, b in zip(own, others, strict=True)]
-    return scorer.sign * np.array(leads) / 100
+    return np.array([scorer.sign * lead / 100 for lead in leads])
 
 
 class _Likeness:

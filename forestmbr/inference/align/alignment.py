@@ -112,7 +112,7 @@ class Alignment:
 
 def take_detours(path: Path, detours: Detours) -> Path:
     """Return the path with these detours, which must not overlap."""
-    parts, done = [], 0
+    parts, done = list[Path](), 0
     for leave, rejoin, start, stop in sorted(detours.tolist()):
         parts += path[done:leave], np.arange(start, stop)
         done = rejoin

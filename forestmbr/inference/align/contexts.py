@@ -24,8 +24,8 @@ _MULTIPLIER = np.uint64(0xD6E8FEB86659FD93)
 def _mark_table() -> Ints:
     """For each code point, three times its kind of mark plus its action, or -1."""
     table = np.full(0x10000, -1, np.int32)
-    for kind, (opener, closer) in enumerate(_PAIRS):
-        table[[ord(opener), ord(closer)]] = 3 * kind + _OPEN, 3 * kind + _CLOSE
+    for kind, pair in enumerate(_PAIRS):
+        table[list(map(ord, pair))] = 3 * kind + _OPEN, 3 * kind + _CLOSE
     for kind, quotes in enumerate(_QUOTES, len(_PAIRS)):
         table[list(map(ord, quotes))] = 3 * kind + _TOGGLE
     return table
