@@ -80,7 +80,8 @@ class _Batched(_Custom):
 def batched(function: Callable[[list[str], list[str], str | None], Any]) -> Metric:
     """Make a metric of ``function(hypotheses, evidence, source)``; it serves as a decorator.
 
-    The function is called once a sentence, with two lists of distinct strings and the source or
-    ``None``. It returns an array, tensor or nested list of shape (hypotheses, evidence).
+    The function is called once a sentence (by `fuse`, a few times), with two lists of distinct
+    strings and the source or ``None``. It returns an array, tensor or nested list of shape
+    (hypotheses, evidence).
     """
     return _Batched(function)
