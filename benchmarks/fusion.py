@@ -109,7 +109,7 @@ def quality(name):
             (OUTPUTS / f"{name}.json").write_text(json.dumps(outputs))
 
 
-def models(name, size=100):
+def models(name, size=60):
     """Scores that nothing optimised, on lines where untuned fusion made a new text."""
     import torch
     from sentence_transformers import SentenceTransformer
