@@ -69,4 +69,5 @@ def fuse(
     if listed.empty:
         return listed.give_up("fuse")
     source = getattr(evidence, "source", None) if source is None else source
-    return Fusion(listed, metric, source, placement).decide(default, short)
+    fusion = Fusion(listed, metric, source, placement)
+    return fusion.decide(default, short.gains(listed, metric, fusion.expect) if short else None)

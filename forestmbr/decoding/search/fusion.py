@@ -9,7 +9,6 @@ import numpy as np
 from forestmbr.core.arrays import Floats
 from forestmbr.core.decision import Decision, Span
 from forestmbr.core.texts import Texts
-from forestmbr.decoding.approx.shortlist import Shortlist
 from forestmbr.decoding.problem import Problem
 from forestmbr.decoding.search.detour_climb import climb, compatible
 from forestmbr.decoding.search.detour_gains import Guide
@@ -38,12 +37,14 @@ class Fusion:
         self._new: dict[Any, Path] = {}
         self._gains: dict[Any, float] = {}
 
-    def decide(self, stand_in: Metric, shortlist: Shortlist | None) -> Decision:
-        """Search. If the metric is not BLEU, chrF or a sum of those, the stand-in guides."""
+    def decide(self, stand_in: Metric, known: Floats | None) -> Decision:
+        """Search. If the metric is not BLEU, chrF or a sum of those, the stand-in guides.
+
+        ``known`` has the gains of the distinct hypotheses, if a shortlist has found them.
+        """
         problem, metric, alignment = self._problem, self._metric, self._alignment
-        if shortlist is not None and shortlist.size < len(self._given):
-            gains = shortlist.gains(problem, metric, self._expect)
-            self._gains.update(zip(self._given.items, gains.tolist(), strict=True))
+        if known is not None:
+            self._gains.update(zip(self._given.items, known.tolist(), strict=True))
         paths = alignment.all_paths(len(alignment.texts) + MOST_NEW_TEXTS)
         if paths is not None:
             self._weigh(paths)
@@ -87,11 +88,11 @@ class Fusion:
                 self._new.setdefault(text, path)
         wanted = dict.fromkeys([*self._given.items, *self._new])
         if unknown := [text for text in wanted if text not in self._gains]:
-            gains = self._expect(self._metric, Texts(unknown, self._given.form))
+            gains = self.expect(self._metric, Texts(unknown, self._given.form))
             self._gains.update(zip(unknown, gains.tolist(), strict=True))
         return np.array([self._gains.get(text, -np.inf) for text, _ in spelled])
 
-    def _expect(self, metric: Metric, texts: Texts) -> Floats:
+    def expect(self, metric: Metric, texts: Texts) -> Floats:
         evidence, probabilities = self._problem.distribution
         if isinstance(metric, MatchMetric) and texts.items[: len(evidence)] == evidence.items:
             # One list in both roles is split and numbered once.
