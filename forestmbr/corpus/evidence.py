@@ -12,6 +12,7 @@ from forestmbr.core.forest import Forest
 from forestmbr.core.kinds import Join
 from forestmbr.corpus.inputs import Row
 from forestmbr.decoding.catalog import Rule
+from forestmbr.decoding.problem import pooled
 from forestmbr.decoding.rules.viterbi import viterbi
 from forestmbr.formats.options import Options
 from forestmbr.formats.pieces import Piece, decoded_line
@@ -51,15 +52,25 @@ class Case:
     @cached_property
     def evidence(self) -> Item:
         """The systems as one distribution, each by its weight."""
+        _, parts, shares = zip(*self._parts, strict=True)
+        evidence: Item = union(parts, system_weights=shares) if self.systems[1:] else parts[0]
+        return evidence
+
+    @cached_property
+    def _parts(self) -> list[tuple[str, Item, float]]:
+        """Each input's name, weighed evidence and share. Combined lines have their own names."""
         (first, *others), weights = self.systems, self.weights
         if weights is not None and (not others or self._has_lines):
             first = _weighed(first, weights)
-        if not others:
-            return first
-        shares = [(weights or {}).get(name, 1.0) for name in self.names]
-        return union(
-            [first, *others], system_weights=[sum(shares[: -len(others)]), *shares[-len(others) :]]
+        shares, own = (
+            [(weights or {}).get(name, 1.0) for name in self.names],
+            len(self.names) - len(others),
         )
+        name = "" if self._has_lines or not others else self.names[0]
+        return [
+            (name, first, sum(shares[:own])),
+            *zip(self.names[own:], others, shares[own:], strict=True),
+        ]
 
     @property
     def _has_lines(self) -> bool:
@@ -94,7 +105,10 @@ class Case:
     def decide(self, rule: Rule, **changes: Any) -> Decision:
         """Steps 3 and 4: apply the rule, and name the decision after the main input."""
         context: dict[str, Any] = {"hypotheses": self.hypotheses, "source": self.source}
-        decision = rule.apply(self.evidence, **context | changes)
+        evidence = self.evidence
+        if self.systems[1:] and (declared := rule.declaration(evidence)).pools:
+            evidence = pooled(self._parts, rule.options.get("k", declared.defaults["k"]))
+        decision = rule.apply(evidence, **context | changes)
         decision = decision.respelled(self.spellings if self.hypotheses is None else {})
         return decision if decision.id == self.main.id else replace(decision, id=self.main.id)
 

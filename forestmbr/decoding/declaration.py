@@ -16,6 +16,8 @@ class Declaration(NamedTuple):
     """Of every keyword. Those that are no options, such as ``source``, come from the input."""
     evaluate: str
     """The corpus score by which its outputs are judged, unless the user names another."""
+    pools: bool = False
+    """Whether mixed inputs come as one list that names their systems, and not as one forest."""
 
 
 RULES: dict[str, Declaration] = {}
@@ -28,7 +30,9 @@ def declaration(name: str, function: Callable[..., Any], evaluate: str = "bleu")
     return Declaration(name, function, options_of(function), defaults, evaluate)
 
 
-def rule(name: str, *, evaluate: str = "bleu") -> Callable[[Declarer], Declarer]:
+def rule(
+    name: str, *, evaluate: str = "bleu", pools: bool = False
+) -> Callable[[Declarer], Declarer]:
     """Declare a rule, for every command, `tune` and settings. Calls get their options checked.
 
     The function takes the evidence and keywords, and returns a `Decision`. If it has the keywords
@@ -46,7 +50,7 @@ def rule(name: str, *, evaluate: str = "bleu") -> Callable[[Declarer], Declarer]
                     options[key].check(value)
             return function(*arguments, **keywords)
 
-        RULES[name] = declaration(name, checked, evaluate)
+        RULES[name] = declaration(name, checked, evaluate)._replace(pools=pools)
         return cast(Declarer, checked)
 
     return declare

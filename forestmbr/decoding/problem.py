@@ -199,3 +199,21 @@ class _Spellings(Sequence[str]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (list(self),)
+
+
+def pooled(systems: Sequence[tuple[str, Forest | Candidates, float]], k: int) -> Candidates:
+    """Return one list of several systems' texts, or k best, given each one's name and share."""
+    lists = [pose(each, None, k=k).with_best_strings(k).evidence for _, each, _ in systems]
+    texts, names, scores = list[str](), list[str](), list[Floats]()
+    for (name, _, share), own in zip(systems, lists, strict=True):
+        assert isinstance(own, Candidates)
+        texts += own.texts
+        names += own.systems if own.systems and not name else [name] * len(own)
+        with np.errstate(divide="ignore"):
+            scores.append(np.log(share * own.probabilities))
+    if len(final := {own.units == "tokens" for own in lists}) > 1:
+        raise InputError("the mixed inputs must all be tokens or all be text; give --units")
+    units: Units = "tokens" if True in final else "text"
+    return Candidates(
+        texts, scores=np.concatenate(scores), units=units, systems=names, id=lists[0].id
+    )

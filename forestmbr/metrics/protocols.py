@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from numbers import Real
 from typing import TYPE_CHECKING, Literal, NamedTuple, Self, get_type_hints
 
@@ -112,6 +112,10 @@ class Metric(ABC):
         return self if other == 0 else resolve_metric(other) + self  # sum() starts from 0
 
     __rmul__ = __mul__
+
+    def with_terms(self, change: Callable[[Metric], Metric]) -> Metric:
+        """Return the metric with each of its `terms` changed."""
+        return change(self)
 
     @abstractmethod
     def tiles(

@@ -13,7 +13,10 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from forestmbr.core.arrays import Floats, Longs
+from forestmbr.core.units import Units
 from forestmbr.core.vocabulary import Vocabulary
+from forestmbr.metrics.catalog import MetricLike
+from forestmbr.metrics.pairwise import pairwise
 
 _TRUSTS = 2.0, 1.4, 3.0, 6.0
 _ENTROPY, _DOUBT = 0.008, 1.0
@@ -40,6 +43,18 @@ class Record(NamedTuple):
     """Against the references."""
     similarities: Floats
     """With each other, by the metric of the evaluation: the result of `pairwise`."""
+
+
+def record_of(
+    outputs: Sequence[tuple[str, str]],
+    statistics: Callable[[str], Floats],
+    metric: MetricLike,
+    units: Units,
+) -> Record:
+    """Describe one sentence, given each source's name and text."""
+    names, texts = zip(*outputs, strict=True)
+    likeness = pairwise(texts, metric=metric, units="tokens" if units == "tokens" else "text")
+    return Record(names, np.array(list(map(statistics, texts))), likeness)
 
 
 def fit_system_weights(

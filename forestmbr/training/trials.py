@@ -1,6 +1,7 @@
 """Deciding a development set under many settings, on the workers, and nothing twice."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -42,6 +43,8 @@ class Survey(NamedTuple):
     word_cost: float
     baselines: Sequence[str]
     untuned: str
+    outputs: Sequence[tuple[str, str]]
+    """Each source's name and text, if the evidence has sources."""
 
 
 def as_settings(point: Point) -> dict[str, Any]:
@@ -131,10 +134,14 @@ class Trier:
         )
         cost = abs(best.gain) / max(len(best.text.split()), 1)
         rule = self._rule.declaration(evidence).name
-        return Survey(rule, evidence.units, counted, cost, case.baselines(), untuned)
+        return Survey(
+            rule, evidence.units, counted, cost, case.baselines(), untuned, case.outputs()
+        )
 
     def _text(self, position: int, case: Case, point: Point) -> str:
         changes, options = as_settings(point), self._rule.loaded
+        if "system_weights" in changes:
+            case = replace(case, weights=changes.pop("system_weights"))
         rescored = case.rescored(changes.pop("scale"), changes.pop("word_reward"))
         rule = self._rule.declaration(rescored.evidence)
         if rule.name == "mbr" and "device" not in options:

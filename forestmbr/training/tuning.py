@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -22,6 +23,7 @@ from forestmbr.formats.output.progress import progress_bar
 from forestmbr.metrics.bleu import BLEU
 from forestmbr.metrics.catalog import MetricLike
 from forestmbr.training.references import References, reference_streams
+from forestmbr.training.system_weights import Record, fit_system_weights, record_of
 from forestmbr.training.trials import MOST_BYTES, Point, Survey, Trials, Trier, as_settings
 
 _SCALES = (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.7, 1.0, 1.5, 2.0, 3.0, 5.0, 10.0)
@@ -83,7 +85,7 @@ def tune(
     combine: bool = False,
     **options: Any,
 ) -> Tuning:
-    """Search the scale, the word reward and the rule's own settings, one at a time.
+    """Search the sources' weights, the scale, the word reward and the rule's settings, in turn.
 
     Args:
         evidence: Any input of `decode`, not yet scaled.
@@ -162,12 +164,24 @@ class _Search:
     ) -> None:
         surveys = [survey for survey in trials.surveys if survey]
         self._trials, self._fixed, self.rule = trials, plan.rule.options, RULES[surveys[0].rule]
-        units = surveys[0].units
-        self.evaluator = Evaluator(evaluate or self.rule.evaluate, streams, units)
+        units, metric = surveys[0].units, evaluate or self.rule.evaluate
+        self.evaluator = Evaluator(metric, streams, units)
         self._counter = Evaluator(BLEU(tokenize=self._fixed.get("tokenize", "13a")), streams, units)
         rows = [survey.baselines if survey else () for survey in trials.surveys]
         self.baseline = self.evaluator.best(plan.baselines, rows)
-        self._axes = _axes(surveys, self.rule, self._fixed)
+        self._axes, self._records = _axes(surveys, self.rule, self._fixed), {}
+        weighs = self.rule.name != "viterbi" and self._fixed.get("weighting") != "uniform"
+        if weighs and plan.roles.system_weights is None:
+            self._records = {
+                n: record_of(survey.outputs, partial(self.evaluator.statistics, n), metric, units)
+                for n, survey in enumerate(trials.surveys)
+                if survey and survey.outputs
+            }
+        if not self._axes and not self._records:
+            raise InputError(
+                "samples count equally, so there is nothing to tune; name their systems, or weight "
+                "them by scores (in Python, give a Forest or Candidates that has those)"
+            )
         own = {name: self.rule.defaults[name] for name in self._axes if name in self.rule.defaults}
         self._start = {"scale": 1.0, "reward": 0.0} | own
 
@@ -177,11 +191,23 @@ class _Search:
         if self.rule.name == "linear":
             estimated = _precisions(self._counter, next(iter(self.baseline.values())), sentences)
             start = start | {name: estimated[name] for name in estimated if name not in self._fixed}
+        if records := [self._records[n] for n in sentences if n in self._records]:
+            start = start | {"system_weights": self._weights(records, start, sentences)}
         # A small scale also shrinks the reward, so the order of the axes decides the end.
         orders = list(self._axes), sorted(self._axes, key=lambda name: name != "reward")
         return max((self._ascend(start, order, sentences) for order in orders), key=itemgetter(0))[
             1
         ]
+
+    def _weights(
+        self, records: Sequence[Record], start: Point, sentences: Sequence[int]
+    ) -> dict[str, float]:
+        def decode(trials: list[dict[str, float]]) -> list[float]:
+            points = [{**start, "system_weights": weights} for weights in trials]
+            scores = self._trials.scores(self.evaluator, points, sentences)
+            return [self.evaluator.sign * score for score in scores]
+
+        return fit_system_weights(records, self.evaluator, decode)
 
     def _ascend(
         self, point: Point, order: Sequence[str], sentences: Sequence[int]
@@ -208,11 +234,6 @@ def _axes(
     }
     if surveys[0].counted and fixed.get("weighting") not in ("scores", "average"):
         axes.pop("model_weight", None)
-        if not axes:
-            raise InputError(
-                "samples count equally, so there is nothing to tune; weight them by scores "
-                "(in Python, give a Forest or Candidates that has them)"
-            )
         return axes
     cost = float(f"{np.median([survey.word_cost for survey in surveys]):.1g}") or 1.0
     rewards = {"reward": [round(cost * share, 12) for share in _REWARDS]}

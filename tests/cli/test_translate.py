@@ -141,6 +141,7 @@ def stored(folder):
     "flags",
     [
         "--rule viterbi",
+        "--rule fuse -k 5",
         "--rule mbr -k 10",
         "--rule mbr --samples 5 --shortlist chrf:2",
         "--rule consensus --search forest -k 2",

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated
 
+from forestmbr.core.errors import InputError
 from forestmbr.core.kinds import Weighting
 from forestmbr.core.options import Option
 from forestmbr.decoding.approx.shortlist import Shortlist, ShortlistLike
@@ -19,9 +20,13 @@ if TYPE_CHECKING:
 SPACED = "0.7*bleu+0.3*chrf:char_order=3,beta=3"
 UNSPACED = "0.7*bleu:tokenize=char+0.3*chrf:char_order=3,beta=3"
 _METRIC: Option = METRIC.but(unset=f"{SPACED}, with BLEU on characters in a script without spaces")
+_LENGTH_RATIO = Option(
+    "How much longer than the evidence a right text is, for BLEU and chrF: from 0.6 to 1.5.",
+    grid=(0.94, 0.97, 1.0, 1.03, 1.06),
+)
 
 
-@rule("fuse")
+@rule("fuse", pools=True)
 def fuse(
     evidence: "Evidence",
     *,
@@ -32,6 +37,7 @@ def fuse(
     seed: Annotated[int, SEED] = 0,
     weighting: Annotated[Weighting | None, WEIGHTING] = None,
     shortlist: Annotated[ShortlistLike | None, SHORTLIST] = None,
+    length_ratio: Annotated[float, _LENGTH_RATIO] = 1.0,
     source: str | None = None,
     pad_id: int | None = None,
     device: Annotated["str | torch.device | None", DEVICE] = None,
@@ -55,15 +61,18 @@ def fuse(
     from forestmbr.decoding.search.fusion import Fusion
     from forestmbr.metrics.pairwise import place
     from forestmbr.metrics.splitting import unspaced_share
+    from forestmbr.metrics.stretching import stretched
 
+    if not 0.6 <= length_ratio <= 1.5:
+        raise InputError(f"length_ratio must be from 0.6 to 1.5, not {length_ratio}")
     problem = pose(evidence, hypotheses, k=k, weighting=weighting, pad_id=pad_id)
     listed = (
         problem.with_best_strings(k) if samples is None else problem.with_samples(samples, seed)
     )
     texts = listed.distribution[0]
     unspaced = texts.form == "text" and unspaced_share(texts.items) > 0.2
-    default = resolve_metric(UNSPACED if unspaced else SPACED)
-    metric = default if metric is None else resolve_metric(metric)
+    default = stretched(resolve_metric(UNSPACED if unspaced else SPACED), length_ratio)
+    metric = default if metric is None else stretched(resolve_metric(metric), length_ratio)
     short = None if shortlist is None else Shortlist.of(shortlist)
     placement = place(device, device_memory, [metric, short.metric if short else metric])
     if listed.empty:

@@ -58,6 +58,8 @@ class Form:
         for name in "approximations", "confidences", "confusion_network":
             if getattr(decision, name):
                 record[name] = getattr(decision, name)
+        if decision.spans:
+            record["spans"] = [span._asdict() for span in decision.spans]
         if self.nbest is not None:
             best = decision.top(self.nbest)
             record["nbest"] = [{"text": text, "gain": gain} for text, gain in best]
