@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from forestmbr.metrics.bleu import BLEU
     from forestmbr.metrics.chrf import CHRF
     from forestmbr.metrics.custom import batched
-    from forestmbr.metrics.error_rates import CER, TER, WER
+    from forestmbr.metrics.error_rates import CER, TER, WER, CharEdits, WordEdits
     from forestmbr.metrics.nist import NIST
     from forestmbr.metrics.pairwise import pairwise
     from forestmbr.metrics.unigram_precision import UnigramPrecision
@@ -55,6 +55,7 @@ __all__ = [
     "TER",
     "WER",
     "Candidates",
+    "CharEdits",
     "Decision",
     "Derivation",
     "Forest",
@@ -63,6 +64,7 @@ __all__ = [
     "InputWarning",
     "LatticeBuilder",
     "UnigramPrecision",
+    "WordEdits",
     "batched",
     "combine",
     "consensus",

@@ -8,7 +8,9 @@ from forestmbr.metrics.catalog import NAMES, resolve_metric
 Search: TypeAlias = Literal["kbest", "forest"]
 
 METRIC = Option(
-    f"How texts are compared: {', '.join(NAMES)}. Options follow a colon, as in bleu:tokenize=zh.",
+    f"How texts are compared: {', '.join(NAMES)}. Options follow a colon, as in bleu:tokenize=zh. "
+    "For few errors choose word-edits or char-edits: under wer and cer, one short junk text can "
+    "outweigh the rest.",
     metavar="NAME",
     loader=resolve_metric,
 )

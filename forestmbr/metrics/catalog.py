@@ -35,6 +35,8 @@ METRICS = {
     "chrf++": Entry("chrf.CHRF", preset="word_order=2"),
     "nist": Entry("nist.NIST"),
     "unigram-precision": Entry("unigram_precision.UnigramPrecision"),
+    "word-edits": Entry("error_rates.WordEdits"),
+    "char-edits": Entry("error_rates.CharEdits"),
     "wer": Entry("error_rates.WER"),
     "cer": Entry("error_rates.CER"),
     "ter": Entry("error_rates.TER"),

@@ -1,9 +1,10 @@
-"""Error rates as gains: 1 - rate, which is negative where there are more errors than words."""
+"""Edit distances and error rates as gains: 1 minus each, unclipped, so risk is its expectation."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from itertools import pairwise
+from typing import ClassVar
 
 import numpy as np
 
@@ -17,8 +18,9 @@ from forestmbr.metrics.splitting import Characters, Splitter, Words
 _TILE_CELLS = 1 << 22
 
 
-class _EditRate(Metric):
-    """Edit distance over the evidence's length, which counts as 1 if it is empty."""
+class _Edits(Metric):
+    _is_rate: ClassVar[bool] = False
+    """Whether to divide by the evidence's length, which counts as 1 if it is empty."""
 
     @property
     @abstractmethod
@@ -38,13 +40,11 @@ class _EditRate(Metric):
             # Given one list twice, rapidfuzz computes half of the matrix.
             own = others if evidence is hypotheses and rows == slice(0, width) else texts[rows]
             edits = cdist(own, others, scorer=Levenshtein.distance, dtype=np.int32)
-            yield Tile(rows, slice(0, width), 1 - edits / lengths)
+            yield Tile(rows, slice(0, width), 1 - edits / (lengths if self._is_rate else 1))
 
 
 @dataclass(frozen=True, kw_only=True)
-class WER(_EditRate):
-    """1 - word error rate. Raw text is split at white space, unless a tokeniser is named."""
-
+class _WordEdits(_Edits):
     tokenize: str = "none"
     lowercase: bool = False
 
@@ -57,15 +57,48 @@ class WER(_EditRate):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CER(_EditRate):
-    """1 - character error rate. Spaces are characters, unless ``whitespace`` is false."""
-
+class _CharEdits(_Edits):
     lowercase: bool = False
     whitespace: bool = True
 
     @property
     def _splitter(self) -> Splitter:
         return Characters(lowercase=self.lowercase, whitespace=self.whitespace)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WordEdits(_WordEdits):
+    """1 - the edit distance in words, so that the risk is the expected number of word errors.
+
+    It is the metric to decide by when the output is judged by its word error rate. Raw text is
+    split at white space, unless a tokeniser is named.
+    """
+
+
+@dataclass(frozen=True, kw_only=True)
+class CharEdits(_CharEdits):
+    """1 - the edit distance in characters. Spaces count, unless ``whitespace`` is false."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class WER(_WordEdits):
+    """1 - word error rate. Raw text is split at white space, unless a tokeniser is named.
+
+    To decide, prefer `WordEdits`. A rate divides by the evidence's length, so one short junk text
+    outweighs the rest: on crowd transcriptions, MBR by this metric makes twice the errors.
+    """
+
+    _is_rate = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class CER(_CharEdits):
+    """1 - character error rate. Spaces are characters, unless ``whitespace`` is false.
+
+    To decide, prefer `CharEdits`: under a rate, one short junk text outweighs the rest.
+    """
+
+    _is_rate = True
 
 
 @dataclass(frozen=True, kw_only=True)

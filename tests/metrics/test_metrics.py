@@ -61,6 +61,21 @@ def test_error_rates(metric, split, hypotheses, evidence):
         np.testing.assert_allclose(fm.pairwise(hypotheses, others, metric=metric), expected)
 
 
+@pytest.mark.filterwarnings("ignore:the texts are in a script")
+@pytest.mark.parametrize(("metric", "split"), [("word-edits", str.split), (fm.CharEdits(), list)])
+@given(TEXT_LISTS, TEXT_LISTS)
+def test_the_risk_by_edit_distance_is_the_expected_edits(metric, split, hypotheses, evidence):
+    edits = [[edit_distance(split(h), split(e)) for e in evidence] for h in hypotheses]
+    decision = fm.mbr(evidence, hypotheses=hypotheses, metric=metric)
+    np.testing.assert_allclose(decision.risks, np.mean(edits, axis=1), atol=1e-9)
+
+
+def test_one_short_text_sways_a_rate_but_not_the_edit_distance():
+    texts = ["a b c d e f", "a b c d e f", "a b c d e f", "x"]
+    assert fm.mbr(texts, metric="wer").text == "x"
+    assert fm.mbr(texts, metric="word-edits").text == "a b c d e f"
+
+
 def test_error_rates_are_not_clipped():
     assert fm.pairwise(["a b c d"], ["x"], metric="wer").item() == -3
 
