@@ -2,6 +2,7 @@ import math
 
 import pytest
 from hypothesis import given
+from hypothesis import strategies as st
 from rapidfuzz.distance import Levenshtein
 
 import forestmbr as fm
@@ -53,3 +54,47 @@ def test_a_forest_counts_through_its_k_best_and_says_so():
     decision = fm.word_error(builder.build(builder.node("S")))
     assert (decision.text, decision.risk) == ("a b", 0)
     assert "evidence" in decision.approximations
+
+
+WORDS = st.lists(st.sampled_from(["a", "an", "and", "then", "x"]), max_size=6)
+
+
+@given(st.lists(st.tuples(WORDS, st.integers(1, 5)), min_size=1, max_size=5), st.floats(0.2, 5))
+def test_by_spelling_the_risk_is_the_expected_errors_and_the_slots_are_distributions(rows, weight):
+    texts, counts = zip(*rows, strict=True)
+    decision = fm.word_error(fm.Candidates(texts, counts=counts), word_weights={"an": weight})
+    words, slots = decision.text.split(), decision.confusion_network
+    errors = sum(count * Levenshtein.distance(words, text) for text, count in rows)
+    assert decision.risk == pytest.approx(errors / sum(counts))
+    assert [sum(slot.values()) for slot in slots] == pytest.approx([1] * (2 * len(words) + 1))
+    assert decision.confidences == tuple(s[w] for s, w in zip(slots[1::2], words, strict=True))
+    for slot, word in zip(slots, [x for w in words for x in ("", w)] + [""], strict=True):
+        assert slot[word] == pytest.approx(max(slot.values()))
+
+
+def test_near_spellings_support_each_other_only_when_asked():
+    texts = ["the dog", "the dog", "the harbour", "the harbor", "the harbours", "the harbourr"]
+    assert fm.word_error(texts).text == "the dog"
+    assert fm.word_error(texts, by_spelling=True).text == "the harbour"
+
+
+def test_word_weights_multiply_the_votes():
+    decision = fm.word_error(["a x", "a x", "a y", "a b y"], word_weights={"y": 3})
+    assert decision.text == "a y"
+    expected = [{"": 1}, {"a": 1}, {"": 0.75, "b": 0.25}, {"y": 0.75, "x": 0.25}, {"": 1}]
+    assert list(decision.confusion_network) == list(map(pytest.approx, expected))
+
+
+@pytest.mark.parametrize(
+    ("evidence", "options", "message"),
+    [
+        (fm.Candidates(["a"]).to_forest(), {"by_spelling": True}, "takes no forest"),
+        (["a"], {"by_spelling": True, "hypotheses": ["b"]}, "takes no forest, hypotheses"),
+        ([[1, 2]], {"by_spelling": True}, "token ids have no spelling"),
+        (["a"], {"by_spelling": False, "word_weights": {}}, "need by_spelling"),
+        (["a"], {"word_weights": {"a": math.nan}}, "the weight of 'a' is nan"),
+    ],
+)
+def test_what_cannot_be_voted_on_by_spelling_is_refused(evidence, options, message):
+    with pytest.raises(fm.InputError, match=message):
+        fm.word_error(evidence, **options)

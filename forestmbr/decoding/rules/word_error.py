@@ -1,7 +1,10 @@
 """Minimum expected word error on lattices (Xu, Povey, Mangu and Zhu 2011)."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated
 
+from forestmbr.core.errors import InputError
+from forestmbr.core.options import Option
 from forestmbr.decoding.declaration import rule
 from forestmbr.decoding.options import (
     K,
@@ -12,12 +15,21 @@ if TYPE_CHECKING:
     from forestmbr.decoding.problem import Evidence
 
 
+BY_SPELLING = Option(
+    "Align a list's words by their spelling, and let near spellings support each other.",
+    flags=("--by-spelling/--no-by-spelling",),
+    unset="off, unless system weights are auto",
+)
+
+
 @rule("word-error", evaluate="wer")
 def word_error(
     evidence: "Evidence",
     *,
     hypotheses: "Evidence | None" = None,
     k: Annotated[int | None, K.but(unset="1 for a lattice, else 1000")] = None,
+    by_spelling: Annotated[bool | None, BY_SPELLING] = None,
+    word_weights: Mapping[str, float] | None = None,
 ) -> "Decision":
     """Choose the words with the fewest expected errors; the decision's risk is that number.
 
@@ -29,12 +41,24 @@ def word_error(
     Args:
         evidence: A lattice or a list. Any other forest counts through its k best strings.
         hypotheses: Choose among these instead, a list or a forest's k best.
+        word_weights: What a vote for each word counts, if not 1. They imply ``by_spelling``.
     """
+    from forestmbr.core.forest import Forest
     from forestmbr.decoding.problem import pose
     from forestmbr.decoding.search.descent import fewest_errors
+    from forestmbr.decoding.search.voting import vote
+
+    if by_spelling is None:
+        by_spelling = word_weights is not None
+    if word_weights is not None and not by_spelling:
+        raise InputError("word_weights need by_spelling")
+    if by_spelling and (isinstance(evidence, Forest) or hypotheses is not None or k is not None):
+        raise InputError("by_spelling votes over a list, so it takes no forest, hypotheses or k")
 
     starts, k = (1, 1000) if k is None else (k, k)
     problem = pose(evidence, hypotheses, k=1 if hypotheses is None else k)
     if problem.empty:
         return problem.give_up("word-error")
+    if by_spelling:
+        return vote(problem, word_weights or {})
     return fewest_errors(problem, free=hypotheses is None, k=k, starts=starts)

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from nltk import edit_distance
+
+from forestmbr.core.errors import InputError
+from forestmbr.inference.align.slots import align_slots
+
+TEXT = st.lists(st.sampled_from(["a", "an", "and", "then", "x"]), max_size=5)
+
+
+def aligned(texts):
+    slots = align_slots(texts, np.full(len(texts), 1 / len(texts)))
+    return [[slots.words[word] for word in slot] for slot in slots.votes]
+
+
+def cost(word, other):
+    if word and other:
+        return edit_distance(word, other) / max(len(word), len(other))
+    return 0.55
+
+
+def every_cost(text, other):
+    if not text or not other:
+        yield 0.55 * (len(text) + len(other))
+        return
+    for i, j in (1, 1), (1, 0), (0, 1):
+        first = cost(text[0] * i, other[0] * j)
+        yield from (first + rest for rest in every_cost(text[i:], other[j:]))
+
+
+@given(st.lists(TEXT, min_size=1, max_size=5))
+def test_the_slots_hold_every_text_and_none_is_empty(texts):
+    slots = aligned(texts)
+    assert [[slot[n] for slot in slots if slot[n]] for n in range(len(texts))] == texts
+    assert all(map(any, slots))
+
+
+@given(TEXT, TEXT)
+def test_two_texts_get_the_cheapest_alignment(text, other):
+    found = sum(cost(*slot) for slot in aligned([text, other]))
+    assert found == pytest.approx(min(every_cost(text, other)))
+
+
+def test_a_word_joins_the_slot_of_its_nearest_spelling():
+    assert aligned([["green", "house"], ["horse"]]) == [["green", ""], ["house", "horse"]]
+    assert aligned([["green", "house"], ["greet"]]) == [["green", "greet"], ["house", ""]]
+
+
+def test_a_book_is_refused():
+    with pytest.raises(InputError, match="too long"):
+        aligned([["a"] * 10_000, ["a"]])
