@@ -17,6 +17,7 @@ from forestmbr.corpus.options import Corpus, Roles, Scoring, SystemWeights, Work
 from forestmbr.corpus.outcomes import Outcome, attempt, given_up, written
 from forestmbr.corpus.plan import Plan
 from forestmbr.corpus.run import Run
+from forestmbr.corpus.weights import weighed
 from forestmbr.corpus.workers.mapping import Mapper
 from forestmbr.decoding.catalog import RULES, Rule
 from forestmbr.decoding.explanation import explain
@@ -54,7 +55,8 @@ def decode(
 
     Nothing is decided until you iterate over the result, which gives each `Decision` in input
     order, or call its ``write(output, *, nbest, as_json, ids, resume, progress)``. With references,
-    the summary that ``write`` returns has a ``report``. The scheduler may be a Dask client.
+    the summary that ``write`` returns has a ``report``, and with ``system_weights="auto"``, what
+    was ``learned``. The scheduler may be a Dask client.
 
     Args:
         inputs: The evidence: paths, as for `read`, or an iterable with a forest, `Candidates` or
@@ -86,7 +88,7 @@ def combine(
 
     Args:
         paths: A file for each system, with a line for each sentence.
-        system_weights: How much each file counts as evidence, in order or by its name.
+        system_weights: How much each file counts as evidence, in order or by its name; or "auto".
         units: What the lines are: raw ``text``, the default; ``tokens``; or a subword scheme.
         source, jobs, scheduler, skip_bad: As in `decode`.
         options: Any other of `decode`'s, such as ``rule``, ``metric`` and ``references``.
@@ -110,7 +112,8 @@ class Decoding(Run):
 
     def _outcomes(self, form: Form | None, done: int) -> Generator[Outcome]:
         plan = self._plan
-        work = _Decider(plan.assemble, plan.rule, form, plan.baselines)
+        assemble, rule, self._learned = weighed(plan)
+        work = _Decider(assemble, rule, form, plan.baselines)
         with Mapper(
             work, plan.working.jobs, plan.working.scheduler, plan.rule.uses_torch
         ) as mapper:

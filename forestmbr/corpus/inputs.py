@@ -1,7 +1,7 @@
 """Step 1, reading: one input, which is files, a file for each system, or objects."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
@@ -26,6 +26,8 @@ class Input:
         named = all(isinstance(path, str | os.PathLike) for path in paths)
         self.files = find_files(paths) if named else None
         self.name = os.fspath(paths[0]) if named else role
+        self.repeatable = named or isinstance(corpus, Collection)
+        """Whether it can be iterated again, provided that any files are regular ones."""
 
     def __iter__(self) -> Iterator[Piece]:
         if self.files is not None:
@@ -84,7 +86,7 @@ class Systems:
         if isinstance(paths, str | os.PathLike) or not paths:
             raise InputError("give a list of files, one for each system")
         self.files: list[str] = [os.fspath(path) for path in paths]
-        self.name = self.files[0]
+        self.name, self.repeatable = self.files[0], True
         self._total = common_length([*self.files, *beside])
 
     def total(self) -> int | None:

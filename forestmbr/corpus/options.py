@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, TypeAlias, Union
+from typing import TYPE_CHECKING, Annotated, Final, Literal, TypeAlias, Union
 
 from forestmbr.core.errors import InputError
 from forestmbr.core.kinds import Join
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 Evidence: TypeAlias = Union["Forest", "Candidates", Iterable[str]]
 Corpus: TypeAlias = PathLike | Iterable[PathLike] | Iterable[Evidence]
-SystemWeights: TypeAlias = Sequence[float] | Mapping[str, float]
+SystemWeights: TypeAlias = Sequence[float] | Mapping[str, float] | Literal["auto"]
+AUTO: Final = "auto"
 
 _FILE = Option(metavar="FILE", stored=False)
 _LINES = Option(
@@ -29,6 +30,8 @@ REFERENCES = _FILE.but(help="Gold texts, a line for each sentence.", repeat=True
 
 
 def _system_weights(text: str) -> SystemWeights:
+    if text == AUTO:
+        return AUTO
     if "=" not in text:
         return numbers(text)
     pairs = [part.rpartition("=") for part in text.split(",")]
@@ -59,7 +62,8 @@ class Roles:
         SystemWeights | None,
         Option(
             "How much each system counts. Give numbers for the evidence or each combined file, and "
-            "then each mix; or NAME=W for those, or for the sources in the records' systems.",
+            "then each mix; or NAME=W for those, or for the sources in the records' systems; or "
+            "auto, to learn them from the input without references.",
             "W,W,...",
             unset="1 each",
             table=float,

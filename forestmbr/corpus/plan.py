@@ -6,17 +6,18 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from forestmbr.core.errors import InputError, warn
+from forestmbr.core.errors import InputError, check_choice, warn
 from forestmbr.core.options import given, options_of, shown, take
 from forestmbr.corpus.evidence import MAIN, Assembler, Sentence
 from forestmbr.corpus.inputs import Input, Systems, aligned, common_length
-from forestmbr.corpus.options import Corpus, Roles, Scoring, Working
+from forestmbr.corpus.options import AUTO, Corpus, Roles, Scoring, Working
 from forestmbr.corpus.settings import fingerprint, inherited, signature, storable
 from forestmbr.corpus.systems import system_names, weights_by_name
 from forestmbr.decoding.catalog import RULES, Rule
 from forestmbr.formats.options import Options
 from forestmbr.formats.pieces import undecoded_lines
 from forestmbr.formats.read import checked_options
+from forestmbr.formats.scan.source import file_name, is_regular
 
 
 class Plan:
@@ -52,6 +53,11 @@ class Plan:
     @property
     def main(self) -> Input | Systems:
         return self._inputs[MAIN]
+
+    @property
+    def learns_weights(self) -> bool:
+        """Whether the system weights are yet to be learned, by `weights.weighed`."""
+        return isinstance(self.roles.system_weights, str)
 
     @property
     def baselines(self) -> list[str]:
@@ -91,7 +97,7 @@ class Plan:
         own = {
             "rule": self.rule.name,
             "format": self.format,
-            "system_weights": weights,
+            "system_weights": AUTO if self.learns_weights else weights,
         }
         return given(self.rule.options | self.reading.values() | roles | own)
 
@@ -196,6 +202,15 @@ class Plan:
             return None
         if self.rule.options.get("weighting") == "uniform":
             raise InputError("--weighting uniform would undo --system-weights; give only one")
-        return weights_by_name(
-            weights, names, stored="system_weights" in self.reading.from_settings
-        )
+        if not isinstance(weights, str):
+            stored = "system_weights" in self.reading.from_settings
+            return weights_by_name(weights, names, stored=stored)
+        check_choice("system_weights, if a string,", weights, [AUTO])
+        once = [f"an iterator for {r}" for r, each in self._inputs.items() if not each.repeatable]
+        paths = (path for paths in self.files.values() for path in paths or ())
+        once += [file_name(path) for path in paths if not is_regular(path)]
+        if once:
+            raise InputError(
+                f"--system-weights auto needs files or lists that can be read again, not {once[0]}"
+            )
+        return {}

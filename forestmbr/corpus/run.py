@@ -5,7 +5,7 @@ import os
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from typing import IO, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from forestmbr.core.decision import Decision
 from forestmbr.core.errors import InputError
@@ -18,13 +18,21 @@ from forestmbr.formats.output.decisions import Form
 from forestmbr.formats.output.progress import progress as with_progress
 from forestmbr.formats.scan.source import file_name, is_regular
 
+if TYPE_CHECKING:
+    from forestmbr.corpus.reliability import LearnedWeights
 
-class Summary(NamedTuple):
-    """Counts over the whole output, and the comparison with the references, if there are any."""
 
+class _Counts(NamedTuple):
     sentences: int
     skipped: int
     report: str | None = None
+
+
+class Summary(_Counts):
+    """Counts over the whole output, and the comparison with the references, if there are any."""
+
+    learned: "LearnedWeights | None" = None
+    """What ``system_weights="auto"`` learned. It is no field, so the tuple keeps three."""
 
 
 class Run(ABC):
@@ -32,6 +40,8 @@ class Run(ABC):
 
     Either way memory stays flat, and the order is the input's. These decisions have no derivations.
     """
+
+    _learned: "LearnedWeights | None" = None
 
     def __init__(
         self,
@@ -92,7 +102,9 @@ class Run(ABC):
                 for outcome in outcomes:
                     sink.add(outcome.result, skipped=outcome.fault is not None)
             report = self._finish(sink.extras())
-        return Summary(sink.done.sentences, sink.done.skipped, report)
+        summary = Summary(sink.done.sentences, sink.done.skipped, report)
+        summary.learned = self._learned
+        return summary
 
     @abstractmethod
     def _outcomes(self, form: Form | None, done: int) -> Generator[Outcome]:

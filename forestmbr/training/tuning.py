@@ -14,6 +14,7 @@ from forestmbr.corpus.evaluation import Comparison, Evaluator
 from forestmbr.corpus.options import Corpus
 from forestmbr.corpus.plan import Plan
 from forestmbr.corpus.settings import signature, write_settings
+from forestmbr.corpus.weights import weighed
 from forestmbr.corpus.workers.mapping import Mapper
 from forestmbr.corpus.workers.processes import available_cores
 from forestmbr.decoding.catalog import RULES
@@ -122,7 +123,7 @@ def tuned(
     def alone() -> bool:
         return plan.rule.uses_torch() or callable(plan.rule.options.get("metric"))
 
-    trier = Trier(plan.assemble, plan.rule, MOST_BYTES // (working.jobs or available_cores()))
+    trier = Trier(*weighed(plan)[:2], MOST_BYTES // (working.jobs or available_cores()))
     bar = progress_bar(unit=" decisions", disable=None if progress else True)
     with bar, Mapper(trier, working.jobs, working.scheduler, alone) as mapper:
         trials = Trials(sentences, mapper, working.skip_bad, bar.update)

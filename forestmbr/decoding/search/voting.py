@@ -58,7 +58,7 @@ def vote(problem: Problem, word_weights: Mapping[str, float]) -> Decision:
 def _support(slots: Slots, probabilities: Floats, word_weights: Mapping[str, float]) -> Floats:
     """Return a distribution over the words that were voted for, with a row for each slot."""
     weights = np.array([word_weights.get(word, 1.0) for word in slots.words], np.float64)
-    for word in np.flatnonzero(~((weights > 0) & (weights < np.inf))):
+    for word in np.flatnonzero(~((weights > 0) & (weights < np.inf))).tolist():
         raise InputError(
             f"the weight of {slots.words[word]!r} is {weights[word]}; it must be finite and above 0"
         )
