@@ -73,7 +73,8 @@ def learn_weights(each: Pass, *, voting: bool, words: bool) -> LearnedWeights:
 
     A source weighs the square root of one over its error rate. A heavier one would always win where
     whole texts are compared, as its text also supports itself. For ``voting`` word by word, the
-    power rises to 1 as sources share their errors, since their agreement then proves less.
+    power goes from 1/4, where errors never coincide and so any two sources that agree are right,
+    to 1, where a quarter of the errors are shared.
     """
     groups = _close_groups(each(_close_pairs))
     leaders = {name: group[0] for group in groups for name in group}
@@ -97,14 +98,15 @@ def learn_weights(each: Pass, *, voting: bool, words: bool) -> LearnedWeights:
     }
     copies = [group for group in groups if all(makers[name] > 1.5 for name in group)]
     shared = float(totals[_SHARED] / max(totals[_WRONG_WORDS], 1))
-    power = min(0.5 + 2 * shared, 1.0) if voting else 0.5
+    power = min(0.25 + 3 * shared, 1.0) if voting else 0.5
     weights = {name: rate**-power / makers.get(name, 1) for name, rate in rates.items()}
     total, ranked = sum(weights.values()), sorted(weights, key=lambda name: -weights[name])
     systems = {name: weights[name] * len(weights) / total for name in ranked}
     learned = LearnedWeights(systems, {name: rates[name] for name in ranked}, copies, {})
     if not words:
         return learned
-    return replace(learned, words=_word_weights(each(partial(_count_words, systems, leaders))))
+    uses = each(partial(_count_words, systems, leaders))
+    return replace(learned, words=_word_weights(uses, _PREFERENCE_POWER * power))
 
 
 def _texts(evidence: Candidates) -> Sequence[Sequence[str]]:
@@ -232,7 +234,9 @@ def _count_words(
     return list(chosen), uses
 
 
-def _word_weights(sentences: Iterable[tuple[list[str], dict[str, float]]]) -> dict[str, float]:
+def _word_weights(
+    sentences: Iterable[tuple[list[str], dict[str, float]]], power: float
+) -> dict[str, float]:
     """Favour the words that are chosen more often than they are written.
 
     Those are words that careless sources miss. Misspellings and stock mishearings are the opposite.
@@ -243,6 +247,6 @@ def _word_weights(sentences: Iterable[tuple[list[str], dict[str, float]]]) -> di
         for word, share in uses.items():
             written[word] += share
     return {
-        word: ((chosen[word] + _PRIOR_USES) / (uses + _PRIOR_USES)) ** _PREFERENCE_POWER
+        word: ((chosen[word] + _PRIOR_USES) / (uses + _PRIOR_USES)) ** power
         for word, uses in written.items()
     }

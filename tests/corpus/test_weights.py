@@ -83,7 +83,7 @@ def test_a_majority_of_copies_shares_one_weight(learn):
 def test_two_sources_that_agree_because_they_are_right_beat_a_third(learn):
     learned = learn(simulate({"a": 0.01, "b": 0.01, "poor": 0.4})[1])
     assert not learned.copies
-    assert learned.systems["poor"] < learned.systems["a"] / 3
+    assert learned.systems["poor"] < learned.systems["a"] / 2
 
 
 def test_two_sources_cannot_be_told_apart(learn):
