@@ -18,7 +18,7 @@ import sacrebleu
 from rapidfuzz.distance import Levenshtein
 
 import forestmbr as fm
-from benchmarks.corpora import OURS, PEAK, run
+from benchmarks.corpora import PEAK, run
 from benchmarks.timing import peer_data, report
 from forestmbr.corpus import reliability
 from forestmbr.decoding.search import voting
@@ -165,14 +165,13 @@ def cost(folder):
                     names = [generator.choice(given)["systems"][0] for _ in row["samples"]]
                     row = row | {"systems": names}
                 stream.write(json.dumps(row) + "\n")
-        cells = []
-        for flags in [], ["--system-weights", "auto"]:
-            arguments = "decode", folder / "in.jsonl", "--rule", "word-error", "-j", 1, *flags
-            seconds = min(run(OURS, *arguments).cpu for _ in range(2))
-            peak = run(PEAK, sys.executable, "-m", "forestmbr", *arguments).output
-            cells.append(f"{seconds:.1f} s, {int(peak)} MiB")
-        rows.append([f"{size:,}", *cells])
-    report("CPU time and peak memory", ["Sentences", "`word-error`", "with `auto`"], rows)
+        command = sys.executable, "-m", "forestmbr", "decode", folder / "in.jsonl", "-j", 1
+        command += "--rule", "word-error", "--system-weights", "auto"
+        if not rows:
+            run(PEAK, *command)  # compiles the kernels
+        spent = run(PEAK, *command)
+        rows.append([f"{size:,}", f"{spent.cpu:.1f} s", f"{int(spent.output)} MiB"])
+    report("The whole command, in one process", ["Sentences", "CPU time", "Peak memory"], rows)
 
 
 if __name__ == "__main__":

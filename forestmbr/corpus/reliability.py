@@ -99,8 +99,15 @@ def learn_weights(each: Pass, *, voting: bool, words: bool) -> LearnedWeights:
     copies = [group for group in groups if all(makers[name] > 1.5 for name in group)]
     shared = float(totals[_SHARED] / max(totals[_WRONG_WORDS], 1))
     power = min(0.25 + 3 * shared, 1.0) if voting else 0.5
-    weights = {name: rate**-power / makers.get(name, 1) for name, rate in rates.items()}
-    total, ranked = sum(weights.values()), sorted(weights, key=lambda name: -weights[name])
+    # Among good translators, the one most like the others is no better, so they count alike.
+    floor = 0.0 if voting else 2 * min(rates.values(), default=0.0)
+    weights = {
+        name: max(rate, floor) ** -power / makers.get(name, 1) for name, rate in rates.items()
+    }
+    total, ranked = (
+        sum(weights.values()),
+        sorted(weights, key=lambda name: (-weights[name], rates[name])),
+    )
     systems = {name: weights[name] * len(weights) / total for name in ranked}
     learned = LearnedWeights(systems, {name: rates[name] for name in ranked}, copies, {})
     if not words:

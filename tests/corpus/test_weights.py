@@ -143,8 +143,8 @@ def test_combine_weighs_files_and_one_given_twice_is_a_copy(learn, tmp_path):
         path.write_text("\n".join(texts) + "\n", "utf-8")
     assert [name.split("/")[-1] for name in learn(paths, fm.combine).systems] == list(NOISE)
     stuffed = fm.combine(paths + paths[-1:] * 9, rule="word-error", system_weights="auto", jobs=1)
-    plain = fm.combine(paths, rule="word-error", jobs=1)
-    assert errors(truths, stuffed) <= errors(truths, plain)
+    best = sum(map(Levenshtein.distance, truths, (each.texts[0] for each in lists)))
+    assert errors(truths, stuffed) < best / 2
 
 
 def test_chance_agreements_do_not_pile_up():
