@@ -1,7 +1,7 @@
 """Weights learned without references: on crowd transcriptions, on WMT systems, and their cost.
 
-``python -m benchmarks.voting speech`` runs one part. Every setting was chosen on ``dev-clean`` and
-on WMT's lines 1, 3, 5..., so ``dev-other`` and the other lines are the tests.
+``python -m benchmarks.voting speech`` runs one part. The speech settings were chosen on
+``dev-clean``, so ``dev-other`` is the test.
 """
 
 import gzip
