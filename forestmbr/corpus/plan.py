@@ -6,17 +6,18 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from forestmbr.core.errors import InputError
+from forestmbr.core.errors import InputError, check_choice
 from forestmbr.core.options import given, options_of, shown, take
 from forestmbr.corpus.evidence import MAIN, Assembler, Sentence
 from forestmbr.corpus.inputs import Input, Systems, aligned, common_length
-from forestmbr.corpus.options import Corpus, Roles, Scoring, Working
+from forestmbr.corpus.options import AUTO, Corpus, Roles, Scoring, Working
 from forestmbr.corpus.settings import fingerprint, for_plain_lines, inherited, signature, storable
 from forestmbr.corpus.systems import system_names, weights_by_name
 from forestmbr.decoding.catalog import RULES, Rule
 from forestmbr.formats.options import Options
 from forestmbr.formats.pieces import undecoded_lines
 from forestmbr.formats.read import checked_options
+from forestmbr.formats.scan.source import file_name, is_regular
 
 
 class Plan:
@@ -56,6 +57,11 @@ class Plan:
         return self._inputs[MAIN]
 
     @property
+    def learns_weights(self) -> bool:
+        """Whether the system weights are yet to be learned, by `weights.weighed`."""
+        return isinstance(self.roles.system_weights, str)
+
+    @property
     def baselines(self) -> list[str]:
         """The names of `Case.baselines`."""
         return list(self.main.files or ()) if self.combine else ["viterbi"]
@@ -93,7 +99,7 @@ class Plan:
         own = {
             "rule": self.rule.name,
             "format": self.format,
-            "system_weights": weights,
+            "system_weights": AUTO if self.learns_weights else weights,
         }
         return given(self.rule.options | self.reading.values() | roles | own)
 
@@ -124,13 +130,13 @@ class Plan:
             flags += [o.flag for o in declared if not o.stored and getattr(group, o.name)]
         return flags
 
-    def signature(self, rule: str, **changes: Any) -> str:
+    def signature(self, rule: str) -> str:
         """Return the options with the rule's defaults, and with digests in place of files."""
         declared = RULES[rule].options
         options: dict[str, Any] = {"rule": rule} | {
             k: None if each.default is None else shown(each.default) for k, each in declared.items()
         }
-        options |= self.options() | changes | self._model_digests()
+        options |= self.options() | self._model_digests()
         if inspect.isroutine(options.get("metric")):
             options["metric"] = options["metric"].__name__
         options["symbols"] = self.reading.symbols and fingerprint(self.reading.symbols)
@@ -199,6 +205,15 @@ class Plan:
             return None
         if self.rule.options.get("weighting") == "uniform":
             raise InputError("--weighting uniform would undo --system-weights; give only one")
-        return weights_by_name(
-            weights, names, stored="system_weights" in self.reading.from_settings
-        )
+        if not isinstance(weights, str):
+            stored = "system_weights" in self.reading.from_settings
+            return weights_by_name(weights, names, stored=stored)
+        check_choice("system_weights, if a string,", weights, [AUTO])
+        once = [f"an iterator for {r}" for r, each in self._inputs.items() if not each.repeatable]
+        paths = (path for paths in self.files.values() for path in paths or ())
+        once += [file_name(path) for path in paths if not is_regular(path)]
+        if once:
+            raise InputError(
+                f"--system-weights auto needs files or lists that can be read again, not {once[0]}"
+            )
+        return {}
