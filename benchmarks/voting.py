@@ -20,7 +20,7 @@ from rapidfuzz.distance import Levenshtein
 import forestmbr as fm
 from benchmarks.corpora import PEAK, run
 from benchmarks.timing import peer_data, report
-from forestmbr.corpus import reliability
+from forestmbr.decoding import reliability
 from forestmbr.decoding.search import voting
 
 SETS = "dev-clean", "dev-other"

@@ -19,7 +19,7 @@ from forestmbr.formats.output.progress import progress as with_progress
 from forestmbr.formats.scan.source import file_name, is_regular
 
 if TYPE_CHECKING:
-    from forestmbr.corpus.reliability import LearnedWeights
+    from forestmbr.decoding.reliability import LearnedWeights
 
 
 class _Counts(NamedTuple):

@@ -13,14 +13,14 @@ from forestmbr.corpus.workers.mapping import Mapper
 from forestmbr.decoding.catalog import RULES, Rule
 
 if TYPE_CHECKING:
-    from forestmbr.corpus.reliability import LearnedWeights
+    from forestmbr.decoding.reliability import LearnedWeights
 
 
 def weighed(plan: Plan) -> tuple[Assembler, Rule, "LearnedWeights | None"]:
     """Return the plan's assembler and rule, with any weights that it asks to have learned."""
     if not plan.learns_weights:
         return plan.assemble, plan.rule, None
-    from forestmbr.corpus.reliability import learn_weights
+    from forestmbr.decoding.reliability import learn_weights
 
     rule, roles, working = plan.rule, plan.roles, plan.working
 

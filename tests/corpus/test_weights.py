@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from rapidfuzz.distance import Levenshtein
 
 import forestmbr as fm
-from forestmbr.corpus import reliability
+from forestmbr.decoding import reliability
 from forestmbr.training import tune
 
 WORDS = [chr(0x4E00 + n) for n in range(300)]
