@@ -1,7 +1,7 @@
 """Fusion against selection: python -m benchmarks.fusion quality|models|speed [SET...]
 
-Weights are fitted on lines 1, 3, 5... of each WMT set, and all scores are those of the others.
-``quality`` saves its outputs in the folder ``fusion-outputs``, where ``models`` reads them.
+Settings are tuned on lines 1, 3, 5... of each WMT set, and all scores are those of the others.
+``quality`` saves its outputs under benchmarks/runs/, where ``models`` reads them.
 """
 
 import json
@@ -17,11 +17,10 @@ from benchmarks.list_data import forget_tokenised, sample_sets
 from benchmarks.timing import cpu_seconds, peer_data, report
 from forestmbr.corpus.evaluation import Evaluator
 from forestmbr.decoding.rules.fuse import SPACED
-from forestmbr.training.system_weights import Record, fit_system_weights
 
 # Each set is also tried without the systems that lead it by far on the tuning lines.
 LEADERS = {"wmt24.en-es": 1, "wmt21.en-de": 3, "wmt24.en-zh": 2}
-OUTPUTS = Path("fusion-outputs")
+OUTPUTS = Path(__file__).parent / "runs"
 ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -59,38 +58,33 @@ def quality(name):
                 known[key] = scorer.statistics(*key[1:])
         return np.array([known[scorer, *key] for key in zip(sentences, texts, strict=True)])
 
-    def decode(rule, names, sentences, weights):
-        lists = (fm.Candidates([systems[n][i] for n in names], systems=names) for i in sentences)
-        return [rule(each.with_system_weights(weights)).text for each in lists]
+    def lists(names, sentences):
+        return [fm.Candidates([systems[n][i] for n in names], systems=names) for i in sentences]
 
-    def tuned(rule, names):
-        texts = [[systems[name][i] for name in names] for i in dev]
-        records = [
-            Record(
-                names, statistics(scorers[0], [i] * len(row), row), fm.pairwise(row, metric=bleu)
-            )
-            for i, row in zip(dev, texts, strict=True)
-        ]
-        weights = fit_system_weights(
-            records,
-            scorers[0],
-            lambda trials: [on_dev(decode(rule, names, dev, w)) for w in trials],
+    def decode(names, **options):
+        return [decision.text for decision in fm.decode(lists(names, test), jobs=1, **options)]
+
+    def tuned(names, **options):
+        gold = [lines[::2] for lines in references]
+        found = fm.training.tune(lists(names, dev), gold, evaluate=bleu, folds=2, jobs=1, **options)
+        print(
+            options, found.settings.get("length_ratio"), found.comparison, sep="\n", file=sys.stderr
         )
-        return decode(rule, names, test, weights)
+        return decode(names, **found.settings)
 
     def on_dev(texts):
         return scorers[0].score(statistics(scorers[0], dev, texts).sum(axis=0))
 
     ranked = sorted(systems, key=lambda system: -on_dev(systems[system][::2]))
-    mbr, draws = partial(fm.mbr, metric=bleu), resampled(len(test))
+    draws = resampled(len(test))
     for dropped in 0, LEADERS[name]:
         names = sorted(ranked[dropped:])
         outputs = {
             f"best system, {ranked[dropped]}": systems[ranked[dropped]][1::2],
-            "mbr": decode(mbr, names, test, {}),
-            "fuse": decode(fm.fuse, names, test, {}),
-            "mbr, tuned": tuned(mbr, names),
-            "fuse, tuned": tuned(fm.fuse, names),
+            "mbr": decode(names, rule="mbr", metric=bleu),
+            "fuse": decode(names, rule="fuse"),
+            "mbr, tuned": tuned(names, rule="mbr", metric=bleu),
+            "fuse, tuned": tuned(names, rule="fuse"),
         }
         rows, scores = [], {}
         for label, texts in outputs.items():

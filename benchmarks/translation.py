@@ -40,6 +40,7 @@ def systems(beam, numbers):
         ),
         "lattice consensus": each(lambda history: lattice_consensus(history).text),
         "lattice consensus, tuned": each(TUNED_SETTING.choose),
+        "fuse": each(lambda history: fm.fuse(fm.nmt.lattice(history)).text),
         "later stage": results(f"test.{beam}.later-finished"),
         "later stage, lattice evidence": results(f"test.{beam}.later-lattice"),
     }
