@@ -100,7 +100,9 @@ class Metric(ABC):
     def __mul__(self, weight: float) -> Metric:
         from forestmbr.metrics.sums import weighted_sum
 
-        return weighted_sum([(weight, self)]) if isinstance(weight, Real) else NotImplemented
+        if not isinstance(weight, Real):
+            return NotImplemented
+        return weighted_sum([(weight, self)])
 
     def __add__(self, other: MetricLike) -> Metric:
         """The sum with a metric, or with a name or a function, as in ``0.5 * BLEU() + "chrf"``."""

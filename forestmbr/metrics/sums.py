@@ -87,7 +87,10 @@ class _FeatureSum(_Sum, FeatureMetric):
 
     def against(self, expected: Sequence[Expected]) -> Floats:
         views = iter(expected)
-        return _total(w * m.against(list(islice(views, len(m.views)))) for w, m in self.weighted)
+        parts: Iterator[Floats] = (
+            w * m.against(list(islice(views, len(m.views)))) for w, m in self.weighted
+        )
+        return _total(parts)
 
 
 class _MatchSum(_FeatureSum, MatchMetric):

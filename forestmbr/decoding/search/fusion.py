@@ -67,7 +67,7 @@ class Fusion:
         """Climb by the metric, which weighs only the detours that the guide likes best."""
         while len(self._new) < MOST_NEW_TEXTS:
             path, gain = self._best()
-            detours, tried = self._alignment.detours(path), {}
+            detours, tried = self._alignment.detours(path), dict[int, Path]()
             for row in np.argsort(-guide.gains(path, detours), kind="stable").tolist():
                 other = take_detours(path, detours[[row]])
                 if len(tried) == _PROPOSALS:
