@@ -38,7 +38,10 @@ def explain(
     if gain is None:
         search = "kbest" if "search" in rule.options else None
         scored = Candidates([best.text], scores=[best.gain])  # for a rule's model weight
-        gain = rule.apply(evidence, hypotheses=scored, source=source, search=search).gain
+        # A vote takes no hypotheses. Its gain is the plain rule's: by the expected errors.
+        voted = rule.options.get("by_spelling") or "word_weights" in rule.options
+        plain = Rule(rule.name, {}) if voted else rule
+        gain = plain.apply(evidence, hypotheses=scored, source=source, search=search).gain
 
     splitter, order, _ = _view(decision.rule, rule.loaded)
     ours, theirs = (

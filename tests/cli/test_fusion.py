@@ -25,6 +25,10 @@ def first_record(result):
     return json.loads(result.stdout.splitlines()[0])
 
 
+def write_record(texts, systems, **fields):
+    write_lines(Path("in"), [json.dumps({"samples": texts, "systems": list(systems)} | fields)])
+
+
 @pytest.mark.parametrize("how", ["combine", "mix", "records"])
 def test_json_names_the_system_of_each_span(cli, how):
     lines = {path.stem: path.read_text().splitlines()[0] for path in SYSTEMS}
@@ -93,3 +97,11 @@ def test_a_length_ratio_is_bleu_against_longer_evidence():
     listed = fm.Candidates(texts, counts=[3, 1])
     assert fm.fuse(texts, metric="bleu", length_ratio=1.2).gains == pytest.approx(expected)
     assert [fm.fuse(listed, metric="bleu", length_ratio=r).index for r in (1, 1.2)] == [0, 1]
+
+
+@pytest.mark.parametrize("flag", ["--by-spelling", "--system-weights=auto"])
+def test_json_explains_a_vote_by_spelling(cli, flag):
+    write_record(["x b c d", "a y c d", "a b z d"], "abc")
+    record = first_record(cli("decode", "in", "--rule", "word-error", flag, "--json"))
+    assert (record["text"], record["viterbi"]) == ("a b c d", "x b c d")
+    assert (record["gain"], record["viterbi_gain"]) == pytest.approx((1 - 1, 1 - 4 / 3))
