@@ -23,6 +23,11 @@ def stretched(metric: Metric, ratio: float) -> Metric:
     return metric.with_terms(lambda t: _Stretched(t, ratio) if isinstance(t, MatchMetric) else t)
 
 
+def can_stretch(metric: Metric) -> bool:
+    """Return whether the metric has a term that the ratio changes."""
+    return stretched(metric, 2) != metric
+
+
 @dataclass(frozen=True)
 class _Stretched(MatchMetric):
     metric: MatchMetric

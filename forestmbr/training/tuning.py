@@ -23,6 +23,7 @@ from forestmbr.decoding.declaration import Declaration
 from forestmbr.formats.output.progress import progress_bar
 from forestmbr.metrics.bleu import BLEU
 from forestmbr.metrics.catalog import MetricLike
+from forestmbr.metrics.stretching import can_stretch
 from forestmbr.training.references import References, reference_streams
 from forestmbr.training.system_weights import Record, fit_system_weights, record_of
 from forestmbr.training.trials import MOST_BYTES, Point, Survey, Trials, Trier, as_settings
@@ -171,6 +172,8 @@ class _Search:
         rows = [survey.baselines if survey else () for survey in trials.surveys]
         self.baseline = self.evaluator.best(plan.baselines, rows)
         self._axes, self._records = _axes(surveys, self.rule, self._fixed), {}
+        if (utility := plan.rule.loaded.get("metric")) is not None and not can_stretch(utility):
+            self._axes.pop("length_ratio", None)
         weighs = self.rule.name != "viterbi" and self._fixed.get("weighting") != "uniform"
         if weighs and plan.roles.system_weights is None:
             self._records = {

@@ -105,3 +105,12 @@ def test_json_explains_a_vote_by_spelling(cli, flag):
     record = first_record(cli("decode", "in", "--rule", "word-error", flag, "--json"))
     assert (record["text"], record["viterbi"]) == ("a b c d", "x b c d")
     assert (record["gain"], record["viterbi_gain"]) == pytest.approx((1 - 1, 1 - 4 / 3))
+
+
+@pytest.mark.parametrize("metric", ["word-edits", "nist+ter", "bleu+ter"])
+def test_a_length_ratio_needs_bleu_or_chrf(cli, metric):
+    flags = *SYSTEMS, "--rule", "fuse", "--metric", metric, "-j", 1
+    refused = "must be 1" in cli("combine", *flags, "--length-ratio", 1.1).stderr
+    cli("tune", "--combine", *flags, "--references", SYSTEMS[0], "--folds", 2, "-o", "s.toml")
+    tuned = "length_ratio" in tomllib.loads(Path("s.toml").read_text())
+    assert tuned == (not refused) == ("bleu" in metric)

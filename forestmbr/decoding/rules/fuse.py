@@ -61,10 +61,13 @@ def fuse(
     from forestmbr.decoding.search.fusion import Fusion
     from forestmbr.metrics.pairwise import place
     from forestmbr.metrics.splitting import unspaced_share
-    from forestmbr.metrics.stretching import stretched
+    from forestmbr.metrics.stretching import can_stretch, stretched
 
     if not 0.6 <= length_ratio <= 1.5:
         raise InputError(f"length_ratio must be from 0.6 to 1.5, not {length_ratio}")
+    metric = None if metric is None else resolve_metric(metric)
+    if length_ratio != 1 and metric is not None and not can_stretch(metric):
+        raise InputError(f"length_ratio is for BLEU and chrF, so with {metric.name} it must be 1")
     problem = pose(evidence, hypotheses, k=k, weighting=weighting, pad_id=pad_id)
     listed = (
         problem.with_best_strings(k) if samples is None else problem.with_samples(samples, seed)
@@ -72,7 +75,7 @@ def fuse(
     texts = listed.distribution[0]
     unspaced = texts.form == "text" and unspaced_share(texts.items) > 0.2
     default = stretched(resolve_metric(UNSPACED if unspaced else SPACED), length_ratio)
-    metric = default if metric is None else stretched(resolve_metric(metric), length_ratio)
+    metric = default if metric is None else stretched(metric, length_ratio)
     short = None if shortlist is None else Shortlist.of(shortlist)
     placement = place(device, device_memory, [metric, short.metric if short else metric])
     if listed.empty:
