@@ -133,6 +133,8 @@ class Assembler:
     weights: Mapping[str, float] | None
     source: str | None
     references: Sequence[str]
+    file_names: Sequence[str] = ()
+    """Of the combined files. If they are only hypotheses, ``names`` lacks them."""
 
     def __call__(self, sentence: Sentence) -> Case:
         alone = len(sentence.pieces) == 1
@@ -146,9 +148,10 @@ class Assembler:
         pairs = zip(sentence.lines, paths, strict=True)
         lines = [decoded_line(line, path, sentence.position) for line, path in pairs]
         source = lines.pop(0) if self.source else None
-        if (combined := isinstance(sentence.pieces[MAIN], Row)) and systems[0] is main:
+        if combined := isinstance(sentence.pieces[MAIN], Row):
             assert isinstance(main, Candidates)
-            main.fields["systems"] = self.names[: len(main)]
+            own = systems[0] is main
+            main.fields["systems"] = self.names[: len(main)] if own else self.file_names
         return Case(main, systems, hypotheses, source, lines, combined, self.names, self.weights)
 
 

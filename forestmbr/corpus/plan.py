@@ -45,8 +45,9 @@ class Plan:
         self._inputs: dict[str, Input | Systems] = {}
         own = self._open(corpus)
         names, reward = self._names(), self.reading.word_reward
+        files = system_names(self.baselines) if combine else ()
         self.assemble = Assembler(
-            own, self.roles.join, reward, names, self._weights(names), source, references
+            own, self.roles.join, reward, names, self._weights(names), source, references, files
         )
         named = [settings, reading.get("weights"), *sum(self.rule.files.values(), list[str]())]
         self.other_files = [os.fspath(p) for p in named if isinstance(p, str | os.PathLike)]

@@ -114,3 +114,9 @@ def test_a_length_ratio_needs_bleu_or_chrf(cli, metric):
     cli("tune", "--combine", *flags, "--references", SYSTEMS[0], "--folds", 2, "-o", "s.toml")
     tuned = "length_ratio" in tomllib.loads(Path("s.toml").read_text())
     assert tuned == (not refused) == ("bleu" in metric)
+
+
+def test_spans_name_the_files_that_are_only_hypotheses(cli):
+    write_lines(Path("in"), [json.dumps({"samples": [FUSED]})] * 2)
+    record = first_record(cli("combine", *SYSTEMS, "--evidence", "in", "--rule", "fuse", "--json"))
+    assert [span["system"] for span in record["spans"]] == ["c", "a"]
