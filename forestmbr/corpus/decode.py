@@ -14,7 +14,7 @@ from forestmbr.core.options import documented
 from forestmbr.core.units import Units
 from forestmbr.corpus.evidence import Assembler, Case, Sentence
 from forestmbr.corpus.options import Corpus, Roles, Scoring, SystemWeights, Working
-from forestmbr.corpus.outcomes import Outcome, attempt, given_up, written
+from forestmbr.corpus.outcomes import Outcome, attempt, given_up, noting_absent, written
 from forestmbr.corpus.plan import Plan
 from forestmbr.corpus.run import Run
 from forestmbr.corpus.weights import weighed
@@ -117,7 +117,8 @@ class Decoding(Run):
         with Mapper(
             work, plan.working.jobs, plan.working.scheduler, plan.rule.uses_torch
         ) as mapper:
-            yield from mapper(islice(plan.sentences(), done, None))
+            outcomes = mapper(islice(plan.sentences(), done, None))
+            yield from noting_absent(outcomes, () if done else plan.expected_sources)
 
     def _finish(self, extras: Sequence[IO[bytes]]) -> str | None:
         """Compare with the references. The bootstrap needs all sentences in memory at once."""

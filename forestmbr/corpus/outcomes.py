@@ -39,6 +39,8 @@ class Outcome(NamedTuple):
     fault: str | None = None
     trace: str | None = None
     """The traceback, if the fault was no `InputError`, but came from a user's metric, say."""
+    systems: Sequence[str] = ()
+    """The sources that the sentence's evidence names, if there are weights for them."""
 
 
 def attempt(
@@ -47,9 +49,12 @@ def attempt(
     """Parse a sentence and work on it. A fault of its own leaves the result None."""
     piece = sentence.pieces[MAIN]
     id, result, fault, trace, while_parsing = piece.id, None, None, None, None
+    systems: Sequence[str] = ()
     with warnings.catch_warnings(record=True) as caught:
         try:
             case = assemble(sentence)
+            if case.weights:
+                systems = getattr(case.systems[0], "systems", None) or ()
             id, while_parsing = case.main.id, len(caught)
             result = work(case)
         except MemoryError:
@@ -63,7 +68,7 @@ def attempt(
                 trace = traceback.format_exc()
             if trace or while_parsing is not None:  # a reader names the place itself
                 fault = f"{piece.place}: sentence {id}: {fault.removeprefix(f'sentence {id}: ')}"
-    return Outcome(result, id, notices(caught, while_parsing), fault, trace)
+    return Outcome(result, id, notices(caught, while_parsing), fault, trace, systems)
 
 
 def notices(caught: Sequence[warnings.WarningMessage], of_file: int | None) -> tuple[Notice, ...]:
@@ -125,6 +130,17 @@ def checked(
         raise InputError(f"all {count:,} sentences are bad, so a setting is probably wrong")
     if skipped:
         warn(f"bad sentences, whose output is empty: {skipped:,} of {count:,}")
+
+
+def noting_absent(outcomes: Iterable[Outcome], names: Iterable[str]) -> Iterator[Outcome]:
+    """Pass the outcomes on, and then warn of the sources that none had: they may be misspelt."""
+    absent = set(names)
+    for outcome in outcomes:
+        absent.difference_update(outcome.systems)
+        yield outcome
+    if absent:
+        listed = ", ".join(map(repr, sorted(absent)[:30]))
+        warn(f"no record has the source {listed}, so its weight was not used")
 
 
 def _show(message: str, category: type[Warning]) -> None:

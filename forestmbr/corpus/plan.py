@@ -63,6 +63,12 @@ class Plan:
         return isinstance(self.roles.system_weights, str)
 
     @property
+    def expected_sources(self) -> list[str]:
+        """The sources that some record should name. Stored weights may be for many others."""
+        stored = "system_weights" in self.reading.from_settings
+        return [] if stored or self.assemble.names else list(self.assemble.weights or ())
+
+    @property
     def baselines(self) -> list[str]:
         """The names of `Case.baselines`."""
         return list(self.main.files or ()) if self.combine else ["viterbi"]

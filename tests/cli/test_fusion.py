@@ -120,3 +120,12 @@ def test_spans_name_the_files_that_are_only_hypotheses(cli):
     write_lines(Path("in"), [json.dumps({"samples": [FUSED]})] * 2)
     record = first_record(cli("combine", *SYSTEMS, "--evidence", "in", "--rule", "fuse", "--json"))
     assert [span["system"] for span in record["spans"]] == ["c", "a"]
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_misspelt_source_draws_a_warning(cli, jobs):
+    records = ({"samples": ["a", "b"], "systems": ["ana", name]} for name in ("ben", "eli"))
+    write_lines(Path("in"), map(json.dumps, records))
+    result = cli("decode", "in", "--system-weights", "ana=2,eli=3,benn=3", "-j", jobs)
+    assert result.stdout == "a\nb\n"
+    assert "no record has the source 'benn'," in result.stderr
