@@ -108,6 +108,8 @@ class Case:
         evidence = self.evidence
         if self.systems[1:] and (declared := rule.declaration(evidence)).pools:
             evidence = pooled(self._parts, rule.options.get("k", declared.defaults["k"]))
+        if rule.name == "viterbi" and self.weights and _is_scored_list(evidence):
+            warn("viterbi takes a list's best score, so the system weights are not used")
         decision = rule.apply(evidence, **context | changes)
         decision = decision.respelled(self.spellings if self.hypotheses is None else {})
         return decision if decision.id == self.main.id else replace(decision, id=self.main.id)
@@ -153,6 +155,10 @@ class Assembler:
             own = systems[0] is main
             main.fields["systems"] = self.names[: len(main)] if own else self.file_names
         return Case(main, systems, hypotheses, source, lines, combined, self.names, self.weights)
+
+
+def _is_scored_list(item: Item) -> bool:
+    return isinstance(item, Candidates) and item.scores is not None
 
 
 def _weighed(item: Item, weights: Mapping[str, float]) -> Candidates:

@@ -129,3 +129,11 @@ def test_a_misspelt_source_draws_a_warning(cli, jobs):
     result = cli("decode", "in", "--system-weights", "ana=2,eli=3,benn=3", "-j", jobs)
     assert result.stdout == "a\nb\n"
     assert "no record has the source 'benn'," in result.stderr
+
+
+def test_viterbi_says_when_scores_override_the_weights(cli):
+    flags = "decode", "in", "--rule", "viterbi", "--system-weights", "b=9"
+    write_record(["x", "y"], "ab")
+    assert (cli(*flags).stdout, cli(*flags).stderr) == ("y\n", "")
+    write_record(["x", "y"], "ab", logprobs=[-1, -2])
+    assert "weights are not used" in cli(*flags).stderr
