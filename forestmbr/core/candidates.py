@@ -174,6 +174,8 @@ class Candidates:
             raise InputError(
                 f"list {self.id} names no sources: 'systems' must have a name for each text"
             )
+        if not isinstance(next(iter(weights), ""), str):  # numbered sources are named by strings
+            weights = {str(name): weight for name, weight in weights.items()}
         factors = np.array([weights.get(name, 1.0) for name in systems], np.float64)
         return self.with_counts(factors if self.counts is None else factors * self.counts)
 

@@ -137,3 +137,8 @@ def test_viterbi_says_when_scores_override_the_weights(cli):
     assert (cli(*flags).stdout, cli(*flags).stderr) == ("y\n", "")
     write_record(["x", "y"], "ab", logprobs=[-1, -2])
     assert "weights are not used" in cli(*flags).stderr
+
+
+def test_numbered_sources_are_weighed_by_their_numbers():
+    listed = fm.Candidates(["x", "y"], systems=[7, 8])
+    assert listed.with_system_weights({8: 3}).probabilities == pytest.approx([0.25, 0.75])
