@@ -49,7 +49,7 @@ def weights_by_name(
         )
         if len(unnamed) == len(names):
             raise InputError(f"{cause}; name the files alike, or give the weights in their order")
-        warn(f"{cause}; an input without a weight gets 1")
+        warn(cause + "; an input without a weight gets 1" * bool(unnamed))
     return weights
 
 

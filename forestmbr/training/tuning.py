@@ -181,6 +181,11 @@ class _Search:
                 for n, survey in enumerate(trials.surveys)
                 if survey and survey.outputs
             }
+        if not self._axes and plan.roles.system_weights is not None:
+            raise InputError(
+                "the system weights are given, so there is nothing to tune; leave them out of the "
+                "flags and settings"
+            )
         if not self._axes and not self._records:
             raise InputError(
                 "samples count equally, so there is nothing to tune; name their systems, or weight "

@@ -142,3 +142,21 @@ def test_viterbi_says_when_scores_override_the_weights(cli):
 def test_numbered_sources_are_weighed_by_their_numbers():
     listed = fm.Candidates(["x", "y"], systems=[7, 8])
     assert listed.with_system_weights({8: 3}).probabilities == pytest.approx([0.25, 0.75])
+
+
+def test_messages_about_weights_name_the_true_cause(cli):
+    flags = "--system-weights", "a=1,b=2,c=3"
+    assert cli("combine", *SYSTEMS[:2], *flags).stderr.endswith("but the inputs are a, b\n")
+    tuning = cli(
+        "tune",
+        "--combine",
+        *SYSTEMS,
+        *flags,
+        "--references",
+        SYSTEMS[0],
+        "--folds",
+        2,
+        "-o",
+        "s.toml",
+    )
+    assert "the system weights are given" in tuning.stderr
