@@ -211,12 +211,15 @@ class _Search:
     def _weights(
         self, records: Sequence[Record], start: Point, sentences: Sequence[int]
     ) -> dict[str, float]:
+        # Naming the held-out sources too spares their sentences a warning about unknown ones.
+        equal = {name: 1.0 for record in self._records.values() for name in record.systems}
+
         def decode(trials: list[dict[str, float]]) -> list[float]:
-            points = [{**start, "system_weights": weights} for weights in trials]
+            points = [{**start, "system_weights": equal | weights} for weights in trials]
             scores = self._trials.scores(self.evaluator, points, sentences)
             return [self.evaluator.sign * score for score in scores]
 
-        return fit_system_weights(records, self.evaluator, decode)
+        return equal | fit_system_weights(records, self.evaluator, decode)
 
     def _ascend(
         self, point: Point, order: Sequence[str], sentences: Sequence[int]

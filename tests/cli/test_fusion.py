@@ -160,3 +160,11 @@ def test_messages_about_weights_name_the_true_cause(cli):
         "s.toml",
     )
     assert "the system weights are given" in tuning.stderr
+
+
+def test_tune_is_quiet_about_sources_that_only_a_held_out_record_has(cli):
+    records = ({"samples": ["a b", "a c"], "systems": [f"x{n}", f"y{n}"]} for n in range(2))
+    write_lines(Path("in"), map(json.dumps, records))
+    write_lines(Path("gold"), ["a b"] * 2)
+    result = cli("tune", "in", "--references", "gold", "--folds", 2, "-j", 1, "-o", "s.toml")
+    assert (result.exit_code, result.stderr) == (0, "")
