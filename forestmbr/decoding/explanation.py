@@ -10,6 +10,7 @@ from forestmbr.core.forest import Forest
 from forestmbr.core.units import split_tokens
 from forestmbr.decoding.catalog import Rule
 from forestmbr.decoding.expectations import forest_in_units
+from forestmbr.decoding.rules.fuse import default_metric
 from forestmbr.decoding.rules.viterbi import viterbi
 from forestmbr.inference.evidence import as_forest
 from forestmbr.metrics.protocols import FeatureMetric, View
@@ -43,7 +44,10 @@ def explain(
         plain = Rule(rule.name, {}) if voted else rule
         gain = plain.apply(evidence, hypotheses=scored, source=source, search=search).gain
 
-    splitter, order, _ = _view(decision.rule, rule.loaded)
+    options = rule.loaded
+    if decision.rule == "fuse" and evidence.units != "tokens":
+        options = {"metric": default_metric([decision.text, best.text])} | options
+    splitter, order, _ = _view(decision.rule, options)
     ours, theirs = (
         _count(
             [part for token in split_tokens(text) for part in splitter.split_token(token)]

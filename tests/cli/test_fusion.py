@@ -168,3 +168,10 @@ def test_tune_is_quiet_about_sources_that_only_a_held_out_record_has(cli):
     write_lines(Path("gold"), ["a b"] * 2)
     result = cli("tune", "in", "--references", "gold", "--folds", 2, "-j", 1, "-o", "s.toml")
     assert (result.exit_code, result.stderr) == (0, "")
+
+
+def test_json_explains_fused_chinese_by_characters(cli):
+    write_record(["今日天气很好", "今天天气很好", "今天天气很棒"], "abc")
+    record = first_record(cli("decode", "in", "--rule", "fuse", "--json"))
+    effects = {each["ngram"]: each["effect"] for each in record["ngrams"]}
+    assert effects["今 天"] == pytest.approx(2 / 3)

@@ -1,5 +1,6 @@
 """Minimum Bayes risk decoding over the recombinations of the hypotheses."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 from forestmbr.core.errors import InputError
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
     from forestmbr.core.decision import Decision
     from forestmbr.decoding.problem import Evidence
+    from forestmbr.metrics.protocols import Metric
 
 SPACED = "0.7*bleu+0.3*chrf:char_order=3,beta=3"
 UNSPACED = "0.7*bleu:tokenize=char+0.3*chrf:char_order=3,beta=3"
@@ -24,6 +26,12 @@ _LENGTH_RATIO = Option(
     "How much longer than the evidence a right text is, for BLEU and chrF: from 0.6 to 1.5.",
     grid=(0.94, 0.97, 1.0, 1.03, 1.06),
 )
+
+
+def default_metric(raw_texts: Sequence[str]) -> "Metric":
+    from forestmbr.metrics.splitting import unspaced_share
+
+    return resolve_metric(UNSPACED if raw_texts and unspaced_share(raw_texts) > 0.2 else SPACED)
 
 
 @rule("fuse", pools=True)
@@ -60,7 +68,6 @@ def fuse(
     from forestmbr.decoding.problem import pose
     from forestmbr.decoding.search.fusion import Fusion
     from forestmbr.metrics.pairwise import place
-    from forestmbr.metrics.splitting import unspaced_share
     from forestmbr.metrics.stretching import can_stretch, stretched
 
     if not 0.6 <= length_ratio <= 1.5:
@@ -73,8 +80,7 @@ def fuse(
         problem.with_best_strings(k) if samples is None else problem.with_samples(samples, seed)
     )
     texts = listed.distribution[0]
-    unspaced = texts.form == "text" and unspaced_share(texts.items) > 0.2
-    default = stretched(resolve_metric(UNSPACED if unspaced else SPACED), length_ratio)
+    default = stretched(default_metric(texts.items if texts.form == "text" else ()), length_ratio)
     metric = default if metric is None else stretched(metric, length_ratio)
     short = None if shortlist is None else Shortlist.of(shortlist)
     placement = place(device, device_memory, [metric, short.metric if short else metric])
