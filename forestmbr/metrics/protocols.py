@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Self, get_type_hints
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias, get_type_hints
 
 import numpy as np
 
-from forestmbr.core.arrays import Floats, Ints
+from forestmbr.core.arrays import Floats, Ints, Longs
 from forestmbr.core.errors import InputError, check_choice, check_count
 from forestmbr.core.options import Option, bare
 from forestmbr.core.texts import Texts
@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 MAX_ORDER = 20
+
+PairScorer: TypeAlias = Callable[[Longs, Longs], Floats]
+"""Given rows and columns, returns the similarity in each cell ``(rows[i], columns[i])``."""
 
 
 class View(NamedTuple):
@@ -101,6 +104,23 @@ class Metric(ABC):
     ) -> Iterator[Tile[Floats]]:
         """Blocks that cover the matrix of similarities. Neither side is empty or has repeats."""
 
+    def pair_scorer(self, hypotheses: Texts, evidence: Texts, source: str | None) -> PairScorer:
+        """Return a function that scores a list of the matrix's cells, and no others.
+
+        A budget of calls uses it a few times a sentence, each time for distinct cells. A metric
+        that encodes its texts overrides this, to encode them once.
+        """
+
+        def score(rows: Longs, columns: Longs) -> Floats:
+            values = np.empty(len(rows))
+            for cells in _rectangles(rows, columns):
+                own, others = hypotheses.take(rows[cells[:, 0]]), evidence.take(columns[cells[0]])
+                for tile in self.tiles(own, others, source):
+                    values[cells[tile.rows, tile.columns]] = tile.values
+            return values
+
+        return score
+
 
 class FeatureMetric(Metric):
     """S(e; features of e'). Consensus puts expected features in their place."""
@@ -163,6 +183,15 @@ class MatchMetric(FeatureMetric):
         evidence_totals = np.concatenate([view.totals for view in expected])
         gains = self.from_matches(matches[:, :, None], totals, evidence_totals[:, None])
         return gains[:, 0]
+
+
+def _rectangles(rows: Longs, columns: Longs) -> Iterator[Longs]:
+    """Arrange the positions of cells in full rectangles: of the rows that share their columns."""
+    order = np.lexsort((columns, rows))
+    alike: dict[bytes, list[Longs]] = {}
+    for cells in np.split(order, np.flatnonzero(np.diff(rows[order])) + 1) if len(rows) else ():
+        alike.setdefault(columns[cells].tobytes(), []).append(cells)
+    return map(np.array, alike.values())
 
 
 def check_order(name: str, order: int, *, least: int = 1) -> None:
