@@ -120,10 +120,7 @@ def expected_gains(
 
         batch = batch_of_texts(metric, [(hypotheses, evidence)], placement.device)
         return expectations(metric, batch, probabilities, placement.budget)
-    gains = np.zeros(len(hypotheses))
-    for rows, columns, values in metric.tiles(hypotheses, evidence, source):
-        gains[rows] += values @ probabilities[columns]
-    return gains
+    return metric.expected_gains(hypotheses, evidence, probabilities, source)
 
 
 def _check_shapes(own: tuple[int, ...], others: tuple[int, ...], batch: bool) -> None:

@@ -1,4 +1,4 @@
-"""The three families of metric. Each is a similarity S(hypothesis; evidence), higher is better."""
+"""The families of metric. Each is a similarity S(hypothesis; evidence), higher is better."""
 
 from __future__ import annotations
 
@@ -103,6 +103,40 @@ class Metric(ABC):
         self, hypotheses: Texts, evidence: Texts, source: str | None
     ) -> Iterator[Tile[Floats]]:
         """Blocks that cover the matrix of similarities. Neither side is empty or has repeats."""
+
+    def expected_gains(
+        self, hypotheses: Texts, evidence: Texts, probabilities: Floats, source: str | None
+    ) -> Floats:
+        """Return the matrix times the probabilities, without holding the whole matrix.
+
+        A metric overrides this if it can do without the matrix.
+        """
+        gains = np.zeros(len(hypotheses))
+        for rows, columns, values in self.tiles(hypotheses, evidence, source):
+            gains[rows] += values @ probabilities[columns]
+        return gains
+
+
+class QualityMetric(Metric):
+    """S(e; e') is a score of e alone, such as a reward or an estimate of quality.
+
+    MBR under it is reranking. As a term of a sum, it adds its score to each expected gain.
+    """
+
+    @abstractmethod
+    def scores(self, hypotheses: Texts, source: str | None) -> Floats:
+        """Return a finite score for each hypothesis. They are distinct, and at least one."""
+
+    def tiles(
+        self, hypotheses: Texts, evidence: Texts, source: str | None
+    ) -> Iterator[Tile[Floats]]:
+        values = np.repeat(self.scores(hypotheses, source)[:, None], len(evidence), axis=1)
+        yield Tile(slice(0, len(hypotheses)), slice(0, len(evidence)), values)
+
+    def expected_gains(
+        self, hypotheses: Texts, evidence: Texts, probabilities: Floats, source: str | None
+    ) -> Floats:
+        return self.scores(hypotheses, source)
 
     def pair_scorer(self, hypotheses: Texts, evidence: Texts, source: str | None) -> PairScorer:
         """Return a function that scores a list of the matrix's cells, and no others.
