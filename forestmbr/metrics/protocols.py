@@ -98,6 +98,15 @@ class Metric(ABC):
     def name(self) -> str:
         return type(self).__name__
 
+    @property
+    def terms(self) -> Sequence[Metric]:
+        """The metrics that it adds up, or else itself."""
+        return (self,)
+
+    def with_terms(self, change: Callable[[Metric], Metric]) -> Metric:
+        """Return the metric with each of its `terms` changed."""
+        return change(self)
+
     @abstractmethod
     def tiles(
         self, hypotheses: Texts, evidence: Texts, source: str | None
@@ -115,6 +124,23 @@ class Metric(ABC):
         for rows, columns, values in self.tiles(hypotheses, evidence, source):
             gains[rows] += values @ probabilities[columns]
         return gains
+
+    def pair_scorer(self, hypotheses: Texts, evidence: Texts, source: str | None) -> PairScorer:
+        """Return a function that scores a list of the matrix's cells, and no others.
+
+        A budget of calls uses it a few times a sentence, each time for distinct cells. A metric
+        that encodes its texts overrides this, to encode them once.
+        """
+
+        def score(rows: Longs, columns: Longs) -> Floats:
+            values = np.empty(len(rows))
+            for cells in _rectangles(rows, columns):
+                own, others = hypotheses.take(rows[cells[:, 0]]), evidence.take(columns[cells[0]])
+                for tile in self.tiles(own, others, source):
+                    values[cells[tile.rows, tile.columns]] = tile.values
+            return values
+
+        return score
 
 
 class QualityMetric(Metric):
@@ -137,23 +163,6 @@ class QualityMetric(Metric):
         self, hypotheses: Texts, evidence: Texts, probabilities: Floats, source: str | None
     ) -> Floats:
         return self.scores(hypotheses, source)
-
-    def pair_scorer(self, hypotheses: Texts, evidence: Texts, source: str | None) -> PairScorer:
-        """Return a function that scores a list of the matrix's cells, and no others.
-
-        A budget of calls uses it a few times a sentence, each time for distinct cells. A metric
-        that encodes its texts overrides this, to encode them once.
-        """
-
-        def score(rows: Longs, columns: Longs) -> Floats:
-            values = np.empty(len(rows))
-            for cells in _rectangles(rows, columns):
-                own, others = hypotheses.take(rows[cells[:, 0]]), evidence.take(columns[cells[0]])
-                for tile in self.tiles(own, others, source):
-                    values[cells[tile.rows, tile.columns]] = tile.values
-            return values
-
-        return score
 
 
 class FeatureMetric(Metric):
