@@ -38,6 +38,12 @@ METRICS = {
     "wer": Entry("error_rates.WER"),
     "cer": Entry("error_rates.CER"),
     "ter": Entry("error_rates.TER"),
+    "rouge1": Entry("rouge.RougeN"),
+    "rouge2": Entry("rouge.RougeN", preset="order=2"),
+    "rougel": Entry("rouge.RougeL"),
+    "rougelsum": Entry("rouge.RougeLsum"),
+    "exact": Entry("exact.Exact"),
+    "field": Entry("given.Field", argument="NAME"),
     "estimator": Entry("neural.estimator.RiskEstimator", argument="FILE", needs=("torch", "train")),
 }
 OWN_CODE = "py:"
