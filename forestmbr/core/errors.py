@@ -10,6 +10,10 @@ class InputError(ValueError):
     """Input that cannot be used. The message is one line that names the place and the cause."""
 
 
+class SetupError(InputError):
+    """A fault that is no sentence's own, so that a run stops even if it skips bad sentences."""
+
+
 class InputWarning(UserWarning):
     """Input that is legal, but probably not what was meant."""
 

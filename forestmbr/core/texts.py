@@ -36,6 +36,11 @@ class Texts:
     def __len__(self) -> int:
         return len(self.items)
 
+    @property
+    def size(self) -> int:
+        """Roughly how many characters they have."""
+        return sum(map(len, self.items)) * (1 if self.are_strings or self.form == "ids" else 5)
+
     @cached_property
     def strings(self) -> Sequence[str]:
         return self.items if self.are_strings else list(map(self.string, range(len(self))))

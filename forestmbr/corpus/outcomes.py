@@ -15,6 +15,7 @@ from forestmbr.core.errors import (
     InputWarning,
     MissingExtraError,
     SentenceMemoryError,
+    SetupError,
     out_of_memory,
     warn,
 )
@@ -54,7 +55,7 @@ def attempt(
             result = work(case)
         except MemoryError:
             raise out_of_memory(f"{piece.place}: sentence {id}") from None
-        except (OSError, MissingExtraError):
+        except (OSError, MissingExtraError, SetupError):
             raise
         except Exception as error:
             fault = str(error)

@@ -25,10 +25,11 @@ class Entry(NamedTuple):
     """The options that the name stands for."""
     argument: str = ""
     """What must follow the colon, if not options."""
-    needs: tuple[str, str] | None = None
-    """An optional dependency, and the extra that installs it."""
+    needs: tuple[str, ...] = ()
+    """Optional dependencies, and last the extra that installs them."""
 
 
+_TRANSFORMERS = ("torch", "transformers", "transformers")
 METRICS = {
     "bleu": Entry("bleu.BLEU"),
     "chrf": Entry("chrf.CHRF"),
@@ -38,6 +39,8 @@ METRICS = {
     "wer": Entry("error_rates.WER"),
     "cer": Entry("error_rates.CER"),
     "ter": Entry("error_rates.TER"),
+    "embedding": Entry("neural.embedding.Embedding", needs=("sentence_transformers", "embedding")),
+    "bertscore": Entry("neural.bertscore.BERTScore", needs=_TRANSFORMERS),
     "estimator": Entry("neural.estimator.RiskEstimator", argument="FILE", needs=("torch", "train")),
 }
 OWN_CODE = "py:"
@@ -94,8 +97,8 @@ def _built(name: str, argument: str) -> "Metric":
     entry = METRICS[name]
     if entry.argument and not argument:
         raise InputError(f"write this metric as {name}:{entry.argument}")
-    if entry.needs:
-        require(entry.needs[0], extra=entry.needs[1])
+    for needed in entry.needs[:-1]:
+        require(needed, extra=entry.needs[-1])
     module, _, kind = f"forestmbr.metrics.{entry.home}".rpartition(".")
     parse = getattr(importlib.import_module(module), kind).parse
     metric: Metric = parse(name, ",".join(filter(None, [entry.preset, argument])))

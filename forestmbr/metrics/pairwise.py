@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from forestmbr.core.arrays import Floats, Longs
+from forestmbr.core.batches import batches
 from forestmbr.core.errors import InputError, check_choice, require
 from forestmbr.core.jit import inplace_kernel
 from forestmbr.core.texts import Texts, as_texts
 from forestmbr.core.units import UNITS, Units
 from forestmbr.metrics.catalog import MetricLike, resolve_metric
 from forestmbr.metrics.matches import Tile
-from forestmbr.metrics.protocols import MatchMetric, Metric
+from forestmbr.metrics.protocols import Comparison, MatchMetric, Metric
 
 if TYPE_CHECKING:
     import torch
@@ -31,8 +32,11 @@ def place(device: Any, gibibytes: float, metrics: Sequence[Metric]) -> Placement
     """Check that the device is present and that one of the metrics can use it."""
     if device is None:
         return None
-    if not any(isinstance(metric, MatchMetric) for metric in metrics):
-        raise InputError(f"only BLEU and chrF run on a device; for {metrics[0].name}, name none")
+    if not any(metric.uses_device for metric in metrics):
+        raise InputError(
+            f"only BLEU and chrF run on a device, and the pretrained metrics; "
+            f"for {metrics[0].name}, name none"
+        )
     if not 0 < gibibytes < np.inf:
         raise InputError(f"device_memory must be a positive number of GiB, not {gibibytes}")
     require("torch", extra="torch")
@@ -67,8 +71,8 @@ def pairwise(
         batch: Both sides have a list of texts for each of several sentences, and the result is a
             list of matrices. Ids with three dimensions imply this; if both sides have three, the
             result is one array or tensor.
-        device: A torch device, such as ``"cuda"``, for BLEU and chrF. By default, that of tensors
-            on a GPU; all else runs in compiled code on the CPU.
+        device: A torch device, such as ``"cuda"``, for BLEU, chrF or a pretrained metric. By
+            default, that of tensors on a GPU; all else runs in compiled code on the CPU.
         device_memory: The GiB that the work may use on the device, beside its input and result.
     """
     metric = resolve_metric(metric)
@@ -78,6 +82,8 @@ def pairwise(
     if tensors and device is None and hypotheses.is_cuda and isinstance(metric, MatchMetric):
         device = hypotheses.device
     placement = place(device, device_memory, [metric])
+    if not isinstance(metric, MatchMetric):
+        metric, placement = metric.on(placement), None
     ranks = [getattr(side, "ndim", None) for side in (hypotheses, evidence)]
     batch, stacked = batch or 3 in ranks, ranks == [3, 3]
     if tensors:
@@ -91,7 +97,8 @@ def pairwise(
         sentences = [(hypotheses, evidence, source)]
     pairs = [_as_pair(own, others, units, pad_id) for own, others, _ in sentences]
     if placement is None:
-        results = [_matrix(metric, *pair, s[2]) for pair, s in zip(pairs, sentences, strict=True)]
+        asked = [Comparison(*pair, s[2]) for pair, s in zip(pairs, sentences, strict=True)]
+        results = [_matrix(metric, *each) for each in _prepared(metric, asked)]
     else:
         results = _on_device(metric, pairs, placement)
     if batch and not stacked:
@@ -120,7 +127,7 @@ def expected_gains(
 
         batch = batch_of_texts(metric, [(hypotheses, evidence)], placement.device)
         return expectations(metric, batch, probabilities, placement.budget)
-    return metric.expected_gains(hypotheses, evidence, probabilities, source)
+    return metric.on(placement).expected_gains(hypotheses, evidence, probabilities, source)
 
 
 def _check_shapes(own: tuple[int, ...], others: tuple[int, ...], batch: bool) -> None:
@@ -152,6 +159,12 @@ def _as_pair(
         return others, others
     own = as_texts(hypotheses, units=units, pad_id=pad_id).like(others)
     return others if own.items == others.items else own, others
+
+
+def _prepared(metric: Metric, comparisons: Sequence[Comparison]) -> Iterator[Comparison]:
+    for batch in batches(comparisons, lambda each: each.hypotheses.size + each.evidence.size):
+        metric.prepare(batch)
+        yield from batch
 
 
 def _matrix(metric: Metric, hypotheses: Texts, evidence: Texts, source: str | None) -> Floats:

@@ -20,6 +20,8 @@ from forestmbr.metrics.splitting import Splitter
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from forestmbr.metrics.pairwise import Placement
+
 MAX_ORDER = 20
 
 PairScorer: TypeAlias = Callable[[Longs, Longs], Floats]
@@ -65,6 +67,14 @@ class Expected(NamedTuple):
         return self.occurrences.sums(shares if worth is None else shares * worth[ngrams], self.size)
 
 
+class Comparison(NamedTuple):
+    """What a metric will be asked about one sentence: the arguments of `Metric.tiles`."""
+
+    hypotheses: Texts
+    evidence: Texts
+    source: str | None
+
+
 class Metric(ABC):
     """A similarity that is known for pairs of texts only, as TER and neural metrics are.
 
@@ -88,6 +98,23 @@ class Metric(ABC):
     def uses_torch(self) -> bool:
         """Whether it runs on torch. If so, a run defaults to one process, to load one model."""
         return False
+
+    @property
+    def uses_device(self) -> bool:
+        """Whether it can run on a torch device that the user names."""
+        return False
+
+    def on(self, placement: Placement | None) -> Metric:
+        """Return the metric with its model on a device, if it has a model."""
+        return self
+
+    @property
+    def looks_ahead(self) -> bool:
+        """Whether it is quicker over several sentences at once. If so, a run calls `prepare`."""
+        return False
+
+    def prepare(self, comparisons: Sequence[Comparison]) -> None:  # noqa: B027
+        """Do in one go, and keep, work that the next sentences need. No answer depends on it."""
 
     @property
     def files(self) -> Sequence[str]:
@@ -177,6 +204,10 @@ class MatchMetric(FeatureMetric):
 
     The orders of all views stand side by side, along the axis ``n``.
     """
+
+    @property
+    def uses_device(self) -> bool:
+        return True
 
     @abstractmethod
     def from_matches(

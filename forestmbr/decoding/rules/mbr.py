@@ -27,7 +27,11 @@ SHORTLIST = Option(
     "METRIC:SIZE",
     loader=Shortlist.of,
 )
-_DEVICE = Option("Compute BLEU or chrF on this torch device, such as cuda.", "NAME", stored=False)
+_DEVICE = Option(
+    "Run BLEU, chrF or a pretrained metric on this torch device, such as cuda.",
+    "NAME",
+    stored=False,
+)
 _DEVICE_MEMORY = Option("How many GiB the work may use there.", "GIB", stored=False)
 
 
