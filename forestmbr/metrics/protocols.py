@@ -143,6 +143,23 @@ class Metric(ABC):
             gains[rows] += values @ probabilities[columns]
         return gains
 
+    def pair_scorer(self, hypotheses: Texts, evidence: Texts, source: str | None) -> PairScorer:
+        """Return a function that scores a list of the matrix's cells, and no others.
+
+        A budget of calls uses it a few times a sentence, each time for distinct cells. A metric
+        that encodes its texts overrides this, to encode them once.
+        """
+
+        def score(rows: Longs, columns: Longs) -> Floats:
+            values = np.empty(len(rows))
+            for cells in _rectangles(rows, columns):
+                own, others = hypotheses.take(rows[cells[:, 0]]), evidence.take(columns[cells[0]])
+                for tile in self.tiles(own, others, source):
+                    values[cells[tile.rows, tile.columns]] = tile.values
+            return values
+
+        return score
+
 
 class QualityMetric(Metric):
     """S(e; e') is a score of e alone, such as a reward or an estimate of quality.
@@ -164,23 +181,6 @@ class QualityMetric(Metric):
         self, hypotheses: Texts, evidence: Texts, probabilities: Floats, source: str | None
     ) -> Floats:
         return self.scores(hypotheses, source)
-
-    def pair_scorer(self, hypotheses: Texts, evidence: Texts, source: str | None) -> PairScorer:
-        """Return a function that scores a list of the matrix's cells, and no others.
-
-        A budget of calls uses it a few times a sentence, each time for distinct cells. A metric
-        that encodes its texts overrides this, to encode them once.
-        """
-
-        def score(rows: Longs, columns: Longs) -> Floats:
-            values = np.empty(len(rows))
-            for cells in _rectangles(rows, columns):
-                own, others = hypotheses.take(rows[cells[:, 0]]), evidence.take(columns[cells[0]])
-                for tile in self.tiles(own, others, source):
-                    values[cells[tile.rows, tile.columns]] = tile.values
-            return values
-
-        return score
 
 
 class FeatureMetric(Metric):
