@@ -125,6 +125,15 @@ class Metric(ABC):
     def name(self) -> str:
         return type(self).__name__
 
+    @property
+    def terms(self) -> Sequence[Metric]:
+        """The metrics that it adds up, or else itself."""
+        return (self,)
+
+    def with_terms(self, change: Callable[[Metric], Metric]) -> Metric:
+        """Return the metric with each of its `terms` changed."""
+        return change(self)
+
     @abstractmethod
     def tiles(
         self, hypotheses: Texts, evidence: Texts, source: str | None
