@@ -34,6 +34,10 @@ class Decision:
     """By the rule word-error: the probability of each chosen word."""
     confusion_network: tuple[dict[str, float], ...] | None = None
     """By that rule: what fills each word's slot, and those around it. "" is no word."""
+    answers: Sequence[str | None] | None = None
+    """In a vote: each hypothesis's answer, or ``None`` if it has none."""
+    votes: Mapping[str, float] | None = None
+    """In a vote: how many samples of the evidence give each answer, most first."""
 
     @property
     def exact(self) -> bool:
@@ -51,6 +55,11 @@ class Decision:
     @property
     def text(self) -> str:
         return "" if self.index is None else self.hypotheses[self.index]
+
+    @property
+    def answer(self) -> str | None:
+        """The answer of the choice, in a vote."""
+        return None if self.index is None or self.answers is None else self.answers[self.index]
 
     @property
     def derivation(self) -> Derivation | None:

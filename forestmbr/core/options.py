@@ -44,6 +44,8 @@ class Option:
     """Reads the value from text, where its type does not say how."""
     loader: Callable[[Any], Any] | None = None
     """Turns the value into the object that it names. A run calls it once in each process."""
+    implies: tuple[tuple[str, Any], ...] = ()
+    """The defaults that other options take once this one is given."""
     # These come from the parameter.
     name: str = ""
     kind: Any = str
@@ -132,6 +134,12 @@ def take(keywords: dict[str, Any], declarer: Callable[..., Any]) -> dict[str, An
 def given(keywords: Mapping[str, Any]) -> dict[str, Any]:
     """Drop the keywords that are ``None``, so that they keep their defaults."""
     return {name: value for name, value in keywords.items() if value is not None}
+
+
+def with_implied(keywords: Mapping[str, Any], options: Mapping[str, Option]) -> dict[str, Any]:
+    """Add the defaults that the given options imply."""
+    named = options.keys() & given(keywords)
+    return {key: value for name in named for key, value in options[name].implies} | dict(keywords)
 
 
 def documented(*declarers: Callable[..., Any]) -> Callable[[Declarer], Declarer]:

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from forestmbr.core.errors import InputError, check_choice
-from forestmbr.core.options import Option, given
+from forestmbr.core.options import Option, given, with_implied
 from forestmbr.decoding import rules
 from forestmbr.decoding.declaration import RULES as RULES
 from forestmbr.decoding.declaration import Declaration
@@ -47,6 +47,7 @@ class Rule:
                 raise _foreign(key, name, catalog)
             if key in self._declared:
                 self._declared[key].check(value)
+        self.options = with_implied(self.options, self._declared)
         self.loaded  # noqa: B018 (a wrong metric is refused now)
 
     def __getstate__(self) -> dict[str, Any]:

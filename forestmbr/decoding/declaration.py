@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, cast
 
-from forestmbr.core.options import Declarer, Option, documented, options_of
+from forestmbr.core.options import Declarer, Option, documented, options_of, with_implied
 
 
 class Declaration(NamedTuple):
@@ -44,7 +44,7 @@ def rule(name: str, *, evaluate: str = "bleu") -> Callable[[Declarer], Declarer]
             for key, value in keywords.items():
                 if key in options:
                     options[key].check(value)
-            return function(*arguments, **keywords)
+            return function(*arguments, **with_implied(keywords, options))
 
         RULES[name] = declaration(name, checked, evaluate)
         return cast(Declarer, checked)

@@ -21,6 +21,8 @@ from forestmbr.core.texts import Texts, TextsLike
 from forestmbr.core.units import Units
 from forestmbr.inference.kbest import best_derivations
 from forestmbr.inference.sampling import sample
+from forestmbr.metrics.given import Field
+from forestmbr.metrics.protocols import Metric
 
 Evidence: TypeAlias = Forest | Candidates | Iterable[Derivation] | TextsLike
 """Hypotheses may take the same forms. A forest then stands for its k best distinct strings."""
@@ -80,6 +82,10 @@ class Problem:
             if possible.any():
                 return possible
         return np.ones(len(own), np.bool_)
+
+    def bound(self, metric: Metric) -> Metric:
+        """Return the metric with the scores that it takes from the hypotheses' fields."""
+        return metric.with_terms(lambda t: t.of(self.listed) if isinstance(t, Field) else t)
 
     def with_samples(self, samples: int, seed: int) -> Problem:
         """Let samples of the forest be the evidence."""

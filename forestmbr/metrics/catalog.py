@@ -15,7 +15,7 @@ from forestmbr.core.errors import InputError, check_choice, require
 if TYPE_CHECKING:
     from forestmbr.metrics.protocols import Metric
 
-MetricLike: TypeAlias = Union[str, "Metric", Callable[[str, str], float]]
+MetricLike: TypeAlias = Union[str, "Metric", Callable[..., float]]
 
 
 class Entry(NamedTuple):
@@ -67,9 +67,9 @@ def resolve_metric(metric: MetricLike) -> "Metric":
     if isinstance(metric, type) and issubclass(metric, Metric):
         return metric()
     if callable(metric):
-        from forestmbr.metrics.custom import Plain
+        from forestmbr.metrics.custom import from_function
 
-        return Plain(metric)
+        return from_function(metric)
     kind = type(metric)
     raise InputError(
         "a metric is a name, a forestmbr metric or a function of two texts, "
@@ -84,7 +84,11 @@ def runs_code(value: object) -> bool:
 
 def _named(spec: str) -> "Metric":
     if spec.startswith(OWN_CODE):
-        return resolve_metric(_imported(spec.removeprefix(OWN_CODE)))
+        from forestmbr.metrics.custom import with_options
+
+        path, _, options = spec.removeprefix(OWN_CODE).partition(":")
+        own = _imported(path)
+        return resolve_metric(with_options(own, options) if options else own)
     name, argument = _split(spec)
     # A file may change between two calls, so only options are remembered.
     return (_built if METRICS[name].argument else _remembered)(name, argument)

@@ -85,11 +85,7 @@ class Metric(ABC):
     def parse(cls, name: str, text: str) -> Self:
         """Make the metric from options such as ``tokenize=zh,lowercase=true``."""
         kinds, options = get_type_hints(cls), {}
-        for setting in re.split("[:,]", text) if text else ():
-            key, equals, value = (part.strip() for part in setting.partition("="))
-            if not equals:
-                raise InputError(f"write an option of {name} as NAME=VALUE, not {setting!r}")
-            key = key.replace("-", "_")
+        for key, value in split_options(name, text).items():
             check_choice(f"an option of {name}", key, kinds)
             options[key] = Option(name=key, kind=bare(kinds[key])).parse(value)
         return cls(**options)
@@ -266,6 +262,17 @@ def _rectangles(rows: Longs, columns: Longs) -> Iterator[Longs]:
     for cells in np.split(order, np.flatnonzero(np.diff(rows[order])) + 1) if len(rows) else ():
         alike.setdefault(columns[cells].tobytes(), []).append(cells)
     return map(np.array, alike.values())
+
+
+def split_options(name: str, text: str) -> dict[str, str]:
+    """Split the options that follow a metric's name, such as ``tokenize=zh,lowercase=true``."""
+    options = {}
+    for setting in re.split("[:,]", text) if text else ():
+        key, equals, value = (part.strip() for part in setting.partition("="))
+        if not equals:
+            raise InputError(f"write an option of {name} as NAME=VALUE, not {setting!r}")
+        options[key.replace("-", "_")] = value
+    return options
 
 
 def check_order(name: str, order: int, *, least: int = 1) -> None:

@@ -18,6 +18,8 @@ from forestmbr.decoding.catalog import Rule
 from forestmbr.decoding.rules.viterbi import viterbi
 from forestmbr.inference.kbest import best_derivations
 from forestmbr.metrics.catalog import resolve_metric
+from forestmbr.metrics.exact import Exact
+from forestmbr.metrics.given import Field
 from forestmbr.metrics.matches import Tile
 from forestmbr.metrics.protocols import LinearMetric, Metric
 
@@ -137,9 +139,9 @@ class Trier:
         changes, options = as_settings(point), self._rule.loaded
         rescored = case.rescored(changes.pop("scale"), changes.pop("word_reward"))
         rule = self._rule.declaration(rescored.evidence)
-        if rule.name == "mbr" and "device" not in options:
+        if rule.name == "mbr" and not options.keys() & {"device", "extract"}:
             metric = resolve_metric(options.get("metric", rule.defaults["metric"]))
-            if not isinstance(metric, LinearMetric):
+            if not any(isinstance(term, LinearMetric | Exact | Field) for term in metric.terms):
                 changes["metric"] = _Remembered(metric, self._memory)
         elif rule.name == "consensus" and options.get("search") != "forest":
             forest, k = case.main, options.get("k", rule.defaults["k"])

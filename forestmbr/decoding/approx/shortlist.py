@@ -48,7 +48,7 @@ class Shortlist(NamedTuple):
         texts, places = problem.texts.distinct
         rough = np.full(len(texts), -np.inf)
         rough[places[problem.allowed]] = 0.0
-        rough += expect(self.metric, texts)
+        rough += expect(problem.bound(self.metric), texts)
         kept, gains = np.sort(rank(rough)[: self.size]), np.full(len(texts), -np.inf)
         gains[kept] = expect(costly, texts.take(kept))
         return gains

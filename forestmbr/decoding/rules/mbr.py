@@ -3,6 +3,7 @@
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
+from forestmbr.core.errors import InputError
 from forestmbr.core.kinds import Weighting
 from forestmbr.core.options import Option
 from forestmbr.decoding.approx.shortlist import Shortlist, ShortlistLike
@@ -14,6 +15,7 @@ from forestmbr.decoding.options import (
     WEIGHTING,
     K,
 )
+from forestmbr.metrics.answers import ExtractorLike, extractor
 from forestmbr.metrics.catalog import MetricLike, resolve_metric
 
 if TYPE_CHECKING:
@@ -26,6 +28,13 @@ SHORTLIST = Option(
     "Weigh only the best few hypotheses by a cheap metric, as in chrf:16.",
     "METRIC:SIZE",
     loader=Shortlist.of,
+)
+_EXTRACT = Option(
+    "Compare the samples' answers, and choose a whole sample: last-number, boxed, or a regular "
+    "expression's last match. The metric is then exact, a vote, unless you name another.",
+    "HOW",
+    loader=extractor,
+    implies=(("metric", "exact"),),
 )
 _DEVICE = Option(
     "Run BLEU, chrF or a pretrained metric on this torch device, such as cuda.",
@@ -41,6 +50,7 @@ def mbr(
     *,
     hypotheses: "Evidence | None" = None,
     metric: Annotated[MetricLike, METRIC] = "bleu",
+    extract: Annotated[ExtractorLike | None, _EXTRACT] = None,
     k: Annotated[int, K] = 1000,
     samples: Annotated[int | None, SAMPLES] = None,
     seed: Annotated[int, SEED] = 0,
@@ -58,38 +68,58 @@ def mbr(
     shortlist a pair ``(metric, 16)``. What it cuts gets the gain -inf. A device serves whichever
     of the two metrics can use it.
 
+    In place of a metric, give a matrix that is already computed: an array or tensor with a row for
+    each hypothesis and a column for each evidence text, repeats included.
+
     Args:
         evidence: `Candidates`; a list of strings, token lists, token ids or derivations; or a
             forest, which counts through its k best distinct strings, or whole if the metric is
             linear.
         hypotheses: What may be chosen, in any of those forms. By default, the evidence.
-        source: The source text, for a batched metric. By default, that of the candidates.
+        source: The source text, for a metric that reads it. By default, that of the candidates.
         pad_id: The padding among token ids.
     """
+    from forestmbr.decoding.ballot import on_answers
     from forestmbr.decoding.expectations import consensus_gains
+    from forestmbr.decoding.matrix import by_matrix, is_matrix
     from forestmbr.decoding.problem import pose
+    from forestmbr.metrics.exact import Exact
     from forestmbr.metrics.pairwise import expected_gains, place
-    from forestmbr.metrics.protocols import LinearMetric
+    from forestmbr.metrics.protocols import LinearMetric, QualityMetric
 
+    if is_matrix(metric):
+        problem = pose(evidence, hypotheses, k=k, weighting=weighting, pad_id=pad_id)
+        idle = {"extract": extract, "samples": samples, "shortlist": shortlist, "device": device}
+        return by_matrix(problem, metric, idle)
     metric = resolve_metric(metric)
     short = None if shortlist is None else Shortlist.of(shortlist)
     placement = place(device, device_memory, [metric, short.metric if short else metric])
     problem = pose(evidence, hypotheses, k=k, weighting=weighting, pad_id=pad_id)
+    linear = isinstance(metric, LinearMetric) and not short and extract is None
     if samples is not None:
         problem = problem.with_samples(samples, seed)
-    elif not isinstance(metric, LinearMetric) or short or weighting is not None:
+    elif not linear or weighting is not None:
         problem = problem.with_best_strings(k)
     if problem.empty:
         return problem.give_up("mbr")
-    if isinstance(metric, LinearMetric) and not short:
+    if linear and isinstance(metric, LinearMetric):
         return problem.decide("mbr", consensus_gains(problem, metric))
+
+    source = getattr(evidence, "source", None) if source is None else source
+    metric = problem.bound(metric)
+    if extract is not None or isinstance(metric, Exact):
+        if short and any(isinstance(term, QualityMetric) for term in short.metric.terms):
+            raise InputError("in a vote the shortlist compares answers, so it cannot score samples")
+        problem, metric = on_answers(problem, metric.on(placement), extract, source)
+        if problem.undecided:
+            return problem.abstain("mbr")
 
     (texts, places), (others, probabilities) = problem.texts.distinct, problem.distribution
     expect = partial(
         expected_gains,
         evidence=others,
         probabilities=probabilities,
-        source=getattr(evidence, "source", None) if source is None else source,
+        source=source,
         placement=placement,
     )
     cuts = short is not None and short.size < len(texts)

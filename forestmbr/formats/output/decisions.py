@@ -58,6 +58,8 @@ class Form:
         for name in "approximations", "confidences", "confusion_network":
             if getattr(decision, name):
                 record[name] = getattr(decision, name)
+        if decision.votes is not None:
+            record |= {"answer": decision.answer, "votes": decision.votes}
         if self.nbest is not None:
             best = decision.top(self.nbest)
             record["nbest"] = [{"text": text, "gain": gain} for text, gain in best]
