@@ -23,7 +23,7 @@ PACKAGES = ("forestmbr", "forestmbr.nmt", "forestmbr.training", "forestmbr.testi
 MEMBERS = {
     "Candidates": "tokens probabilities systems scaled with_word_reward with_weights "
     "with_system_weights to_forest",
-    "Decision": "text index gain risk risks ranking top derivation empty exact",
+    "Decision": "text index gain risk risks ranking top answer derivation empty exact",
     "Derivation": "tokens edges features tree forest",
     "Forest": "from_arrays num_nodes num_edges is_lattice edges "
     "scaled with_word_reward with_weights",

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from forestmbr.core.networkx import from_networkx, to_networkx
     from forestmbr.corpus.decode import combine, decode
     from forestmbr.corpus.translate import translate_file
+    from forestmbr.decoding.diversity import diverse
     from forestmbr.decoding.oracle import oracle
     from forestmbr.decoding.rules.consensus import consensus
     from forestmbr.decoding.rules.linear import linear
@@ -67,6 +68,7 @@ __all__ = [
     "combine",
     "consensus",
     "decode",
+    "diverse",
     "draw",
     "edge_ngrams",
     "expected_ngrams",

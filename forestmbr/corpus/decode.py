@@ -18,7 +18,7 @@ from forestmbr.corpus.outcomes import Outcome, attempt, given_up, written
 from forestmbr.corpus.plan import Plan
 from forestmbr.corpus.run import Run
 from forestmbr.corpus.workers.mapping import Mapper
-from forestmbr.decoding.catalog import RULES, Rule
+from forestmbr.decoding.catalog import Rule
 from forestmbr.decoding.explanation import explain
 from forestmbr.formats.options import PathLike
 from forestmbr.formats.output.decisions import Form
@@ -121,11 +121,11 @@ class Decoding(Run):
         rows = list(map(json.loads, extras[0])) if extras else []
         if not (decided := [row for row in rows if row[0]]):
             return None
-        from forestmbr.corpus.evaluation import Evaluator
+        from forestmbr.corpus.evaluation import evaluator_for
 
         (rule, units, *_), plan = decided[-1], self._plan
         _, _, baselines, chosen, *references = zip(*rows, strict=True)
-        evaluator = Evaluator(plan.scoring.evaluate or RULES[rule].evaluate, references, units)
+        evaluator = evaluator_for(plan.rule, rule, plan.scoring.evaluate, references, units)
         baselines = tuple([each] if isinstance(each, str) else each for each in baselines)
         outputs = evaluator.best(plan.baselines, baselines) | {"forestmbr": chosen}
         return f"{evaluator.compare(outputs)}\nforestmbr: {plan.signature(rule)}"

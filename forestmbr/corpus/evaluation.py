@@ -17,10 +17,13 @@ from sacrebleu.significance import PairedTest
 from forestmbr.core.arrays import Floats
 from forestmbr.core.errors import InputError
 from forestmbr.core.units import Units
+from forestmbr.decoding.catalog import RULES, Rule
+from forestmbr.metrics.answers import Extractor, canonical
 from forestmbr.metrics.bleu import BLEU
 from forestmbr.metrics.catalog import MetricLike, resolve_metric
 from forestmbr.metrics.chrf import CHRF
 from forestmbr.metrics.error_rates import WER
+from forestmbr.metrics.exact import Exact
 from forestmbr.metrics.splitting import Words
 
 
@@ -51,12 +54,16 @@ class Comparison:
 
 
 class Evaluator:
-    """Corpus BLEU, chrF or WER. Each stream of references has a line for every sentence."""
+    """Corpus BLEU, chrF, WER or accuracy. Each stream of references has a line a sentence."""
 
     def __init__(
-        self, metric: MetricLike, references: Sequence[Sequence[str]], units: Units
+        self,
+        metric: MetricLike,
+        references: Sequence[Sequence[str]],
+        units: Units,
+        extract: Extractor | None = None,
     ) -> None:
-        self._scorer = _corpus_metric(resolve_metric(metric), units)
+        self._scorer = _corpus_metric(resolve_metric(metric), units, extract)
         self._references = references
         self.sign = -1 if isinstance(self._scorer, _CorpusWER) else 1
         """Multiplies scores so that higher is better."""
@@ -93,11 +100,26 @@ class Evaluator:
         return Comparison(metric, str(signature), results)
 
 
-def _corpus_metric(metric: object, units: Units) -> Any:
+def evaluator_for(
+    rule: Rule,
+    name: str,
+    metric: MetricLike | None,
+    references: Sequence[Sequence[str]],
+    units: Units,
+) -> Evaluator:
+    """Judge a rule's outputs by the metric or, without one, as suits it: a vote by accuracy."""
+    own, extract = rule.loaded.get("metric"), rule.loaded.get("extract")
+    usual = own if isinstance(own, Exact) else "exact" if extract else RULES[name].evaluate
+    return Evaluator(metric or usual, references, units, extract)
+
+
+def _corpus_metric(metric: object, units: Units, extract: Extractor | None) -> Any:
+    if isinstance(metric, Exact):
+        return _Accuracy(metric, extract)
     if isinstance(metric, CHRF):
         return sacrebleu.CHRF(**asdict(metric))
     if not isinstance(metric, BLEU | WER):
-        raise InputError("a corpus is evaluated by bleu, chrf or wer")
+        raise InputError("a corpus is evaluated by bleu, chrf, wer or exact")
     tokenize = "none" if units == "tokens" else metric.tokenize
     if isinstance(metric, WER):
         return _CorpusWER(Words(tokenize=tokenize, lowercase=metric.lowercase))
@@ -129,6 +151,32 @@ class _CorpusWER(Metric):  # type: ignore[misc]
 
     def _compute_score_from_stats(self, statistics: Sequence[float]) -> Any:
         return Score("WER", 100 * statistics[0] / max(statistics[1], 1))
+
+    def _aggregate_and_compute(self, statistics: Sequence[Sequence[float]]) -> Any:
+        return self._compute_score_from_stats(np.sum(statistics, axis=0).tolist())
+
+
+class _Accuracy(Metric):  # type: ignore[misc]
+    """The share of outputs whose answer is a reference's. A reference may be the bare answer."""
+
+    def __init__(self, exact: Exact, extract: Extractor | None) -> None:
+        super().__init__()
+        self._compared, self._extract = exact.compared, extract
+
+    def _preprocess_segment(self, text: str) -> str:
+        return text
+
+    def _extract_reference_info(self, references: Sequence[str]) -> dict[str, Any]:
+        if self._extract is not None:
+            references = [self._extract(text) or canonical(text) for text in references]
+        return {"answers": set(map(self._compared, references))}
+
+    def _compute_segment_statistics(self, text: str, known: dict[str, Any]) -> list[int]:
+        answer = text if self._extract is None else self._extract(text)
+        return [int(answer is not None and self._compared(answer) in known["answers"]), 1]
+
+    def _compute_score_from_stats(self, statistics: Sequence[float]) -> Any:
+        return Score("accuracy", 100 * statistics[0] / max(statistics[1], 1))
 
     def _aggregate_and_compute(self, statistics: Sequence[Sequence[float]]) -> Any:
         return self._compute_score_from_stats(np.sum(statistics, axis=0).tolist())

@@ -91,9 +91,9 @@ class Scoring:
     evaluate: Annotated[
         MetricLike | None,
         Option(
-            "The corpus score against them: bleu, chrf or wer, with options as for a metric.",
+            "The corpus score against them: bleu, chrf, wer or exact, with a metric's options.",
             "NAME",
-            unset="wer for the rule word-error, else bleu",
+            unset="wer for the rule word-error, exact for a vote, else bleu",
             stored=False,
         ),
     ] = None

@@ -20,6 +20,7 @@ from forestmbr.core.errors import (
     warn,
 )
 from forestmbr.corpus.evidence import MAIN, Case, Sentence
+from forestmbr.decoding.diversity import thinned
 from forestmbr.formats.output.decisions import Form
 
 _REMEMBERED = 1000  # kinds of warning
@@ -86,6 +87,8 @@ def written(
     if form is None:
         # Derivations would bring their whole forest along.
         return replace(decision, hypotheses=list(decision.hypotheses), derivations=None)
+    if form.nbest and form.diversity is not None:
+        decision = thinned(decision, form.nbest, form.diversity)
     return form.lines(decision, fields).encode(), *extras
 
 

@@ -66,6 +66,7 @@ class Run(ABC):
         nbest: int | None = None,
         as_json: bool = False,
         ids: bool = False,
+        diversity: float | None = None,
         resume: bool = False,
         progress: bool = False,
     ) -> Summary:
@@ -76,10 +77,11 @@ class Run(ABC):
             nbest: Write this many texts for each sentence, as ``id ||| text ||| gain``.
             as_json: Write JSON Lines.
             ids: Start each plain line with the sentence's id and a space, as Kaldi does.
+            diversity: Make the n best differ from each other, as `diverse` does.
             resume: Continue an unfinished run with the same input and settings, if there is one.
             progress: Count sentences on standard error, if that is a terminal.
         """
-        form, output = Form(nbest, as_json, ids), os.fspath(output)
+        form, output = Form(nbest, as_json, ids, diversity), os.fspath(output)
         with protecting(self._inputs), self._open(output, form, resume) as sink:
             done, skipped, *_ = sink.done
             with contextlib.closing(self._outcomes(form, done)) as found:
@@ -121,7 +123,12 @@ class Run(ABC):
         if obstacles:
             return open_stream(output, len(self._extras))
         files = {role: paths for role, paths in self._files.items() if paths}
-        written = {"nbest": form.nbest, "json": form.as_json, "ids": form.ids or None}
+        written: dict[str, Any] = {
+            "nbest": form.nbest,
+            "json": form.as_json,
+            "ids": form.ids or None,
+        }
+        written["diversity"] = form.diversity
         identity = identify({**self._identity, **written}, files)
         return open_drafts(
             output, len(self._extras), identity, resume=resume, skip_bad=self._working.skip_bad

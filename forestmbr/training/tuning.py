@@ -10,7 +10,7 @@ import numpy as np
 
 from forestmbr.core.errors import InputError, check_count
 from forestmbr.core.options import given
-from forestmbr.corpus.evaluation import Comparison, Evaluator
+from forestmbr.corpus.evaluation import Comparison, Evaluator, evaluator_for
 from forestmbr.corpus.options import Corpus
 from forestmbr.corpus.plan import Plan
 from forestmbr.corpus.settings import signature, write_settings
@@ -90,7 +90,8 @@ def tune(
         references: A line for each sentence; as in sacreBLEU, several such streams; or a `Path`
             for each stream.
         rule: By default, consensus for forests and MBR for lists.
-        evaluate: ``bleu``, ``chrf`` or ``wer``; by default BLEU, or WER for ``word-error``.
+        evaluate: ``bleu``, ``chrf``, ``wer`` or ``exact``; by default BLEU, WER for ``word-error``,
+            and accuracy for a vote.
         folds: Each of this many parts is decoded with settings tuned on the others.
         progress: Show a count on standard error.
         combine: The evidence is a file for each system, as for `combine`.
@@ -163,7 +164,7 @@ class _Search:
         surveys = [survey for survey in trials.surveys if survey]
         self._trials, self._fixed, self.rule = trials, plan.rule.options, RULES[surveys[0].rule]
         units = surveys[0].units
-        self.evaluator = Evaluator(evaluate or self.rule.evaluate, streams, units)
+        self.evaluator = evaluator_for(plan.rule, self.rule.name, evaluate, streams, units)
         self._counter = Evaluator(BLEU(tokenize=self._fixed.get("tokenize", "13a")), streams, units)
         rows = [survey.baselines if survey else () for survey in trials.surveys]
         self.baseline = self.evaluator.best(plan.baselines, rows)

@@ -26,9 +26,15 @@ class Form:
     ] = None
     as_json: Annotated[bool, Option("Write JSON Lines.", flags=("--json",))] = False
     ids: Annotated[bool, Option("Write id, space, text, as Kaldi's scorers read.")] = False
+    diversity: Annotated[
+        float | None,
+        Option("Make the N best differ from each other, from 0 to 1; try 0.5.", "D"),
+    ] = None
 
     def __post_init__(self) -> None:
         check_fields(self)
+        if self.diversity is not None and (self.nbest is None or not 0 <= self.diversity <= 1):
+            raise InputError("--diversity takes a number from 0 to 1, and needs --nbest")
 
     def lines(self, decision: "Decision", fields: Mapping[str, Any]) -> str:
         """Spell a decision. In JSON, the fields follow its own, which they cannot replace."""
