@@ -40,8 +40,10 @@ if TYPE_CHECKING:
     from forestmbr.metrics.chrf import CHRF
     from forestmbr.metrics.custom import batched
     from forestmbr.metrics.error_rates import CER, TER, WER
+    from forestmbr.metrics.exact import Exact
     from forestmbr.metrics.nist import NIST
     from forestmbr.metrics.pairwise import pairwise
+    from forestmbr.metrics.rouge import RougeL, RougeLsum, RougeN
     from forestmbr.metrics.unigram_precision import UnigramPrecision
     from forestmbr.ngrams.expectation import edge_ngrams, expected_ngrams
     from forestmbr.ngrams.posteriors import ngram_posteriors
@@ -58,11 +60,15 @@ __all__ = [
     "Candidates",
     "Decision",
     "Derivation",
+    "Exact",
     "Forest",
     "ForestBuilder",
     "InputError",
     "InputWarning",
     "LatticeBuilder",
+    "RougeL",
+    "RougeLsum",
+    "RougeN",
     "UnigramPrecision",
     "batched",
     "combine",

@@ -10,10 +10,10 @@ from forestmbr.core.errors import InputError, check_count
 from forestmbr.metrics.pairwise import pairwise
 
 
-def diverse(decision: Decision, n: int, *, diversity: float = 0.5) -> list[tuple[str, float]]:
+def diverse(decision: Decision, n: int, *, diversity: float = 0.4) -> list[tuple[str, float]]:
     """Return ``n`` good texts that differ from each other, with their gains, best first.
 
-    The first is the decision's choice. Each further pick weighs its gain against its chrF to the
+    The first is the decision's choice. Each further pick weighs its gain against its likeness to the
     nearest earlier pick, both in standard deviations, so one setting suits any rule and metric.
     After a vote, no two of the texts have the same answer.
 
@@ -52,7 +52,8 @@ def _picks(texts: list[str], gains: Floats, n: int, diversity: float) -> list[in
     picks, others, nearest = [0], list(range(1, len(texts))), np.zeros(len(texts))
     while len(picks) < n:
         closeness = pairwise([texts[picks[-1]]], texts, metric="chrf:beta=1")[0]
-        nearest = np.maximum(nearest, closeness)
+        # The power leaves junk, which is unlike anything, little lead over a mere rewording.
+        nearest = np.maximum(nearest, closeness**4)
         worth = (1 - diversity) * _standard(gains[others]) - diversity * _standard(nearest[others])
         picks.append(others.pop(int(np.argmax(worth >= worth.max() - TIE))))
     return picks

@@ -14,11 +14,11 @@ from forestmbr.core.texts import Texts, on_host
 from forestmbr.metrics.protocols import Metric, QualityMetric
 
 
-@dataclass(frozen=True)
 class Field(QualityMetric):
     """Each hypothesis's number in a field of its list. A rule looks the numbers up, by `of`."""
 
-    field: str
+    def __init__(self, field: str) -> None:
+        self.field = field
 
     @classmethod
     def parse(cls, name: str, text: str) -> Self:
