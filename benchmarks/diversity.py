@@ -30,7 +30,7 @@ def rows():
     ]
     plain = 100 * np.array([measures(*case, 0) for case in cases])
     yield f"0 ({len(cases)} segments)", *(f"{mean:.1f}" for mean in plain.mean(0))
-    for diversity in 0.2, 0.4, 0.6:
+    for diversity in 0.1, 0.2, 0.3, 0.4:
         change = 100 * np.array([measures(*case, diversity) for case in cases]) - plain
         errors = 1.96 * change.std(0) / len(cases) ** 0.5
         yield diversity, *map("{:+.1f} ± {:.1f}".format, change.mean(0), errors)

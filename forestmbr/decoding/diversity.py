@@ -7,14 +7,18 @@ import numpy as np
 from forestmbr.core.arrays import Floats
 from forestmbr.core.decision import TIE, Decision
 from forestmbr.core.errors import InputError, check_count
+from forestmbr.decoding.rules.consensus import consensus
 from forestmbr.metrics.pairwise import pairwise
 
+_LIKENESS = "chrf:beta=1"
 
-def diverse(decision: Decision, n: int, *, diversity: float = 0.4) -> list[tuple[str, float]]:
+
+def diverse(decision: Decision, n: int, *, diversity: float = 0.3) -> list[tuple[str, float]]:
     """Return ``n`` good texts that differ from each other, with their gains, best first.
 
-    The first is the decision's choice. Each further pick weighs its gain against its likeness to the
-    nearest earlier pick, both in standard deviations, so one setting suits any rule and metric.
+    The first is the decision's choice. Each further pick weighs its gain against its chrF to the
+    nearest earlier pick. The gains are first scaled to spread as chrF's would, so that one setting
+    suits any rule and metric.
     After a vote, no two of the texts have the same answer.
 
     Args:
@@ -49,16 +53,13 @@ def _picks(texts: list[str], gains: Floats, n: int, diversity: float) -> list[in
     """Pick among distinct texts that come best first."""
     if len(texts) <= n or not diversity:
         return list(range(min(n, len(texts))))
-    picks, others, nearest = [0], list(range(1, len(texts))), np.zeros(len(texts))
+    usual = consensus(texts, metric=_LIKENESS).gains.std()
+    gains = (gains - gains[0]) * usual / max(gains.std(), TIE)
+    picks, nearest = [0], np.zeros(len(texts))
     while len(picks) < n:
-        closeness = pairwise([texts[picks[-1]]], texts, metric="chrf:beta=1")[0]
-        # The power leaves junk, which is unlike anything, little lead over a mere rewording.
-        nearest = np.maximum(nearest, closeness**4)
-        worth = (1 - diversity) * _standard(gains[others]) - diversity * _standard(nearest[others])
-        picks.append(others.pop(int(np.argmax(worth >= worth.max() - TIE))))
+        nearest = np.maximum(nearest, pairwise([texts[picks[-1]]], texts, metric=_LIKENESS)[0])
+        # The square leaves junk, which is unlike anything, little lead over a mere rewording.
+        worth = (1 - diversity) * gains - diversity * nearest**2
+        worth[picks] = -np.inf
+        picks.append(int(np.argmax(worth >= worth.max() - TIE)))
     return picks
-
-
-def _standard(values: Floats) -> Floats:
-    spread = float(values.std())
-    return (values - values.mean()) / spread if spread > TIE else np.zeros(len(values))

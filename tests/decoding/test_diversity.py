@@ -45,7 +45,7 @@ def test_after_a_vote_the_answers_differ():
 
 def test_the_command(cli):
     stdin = "".join(json.dumps({"samples": texts}) + "\n" for texts in (TEXTS, []))
-    flags = "decode", "-", "--metric", "chrf", "--diversity", 0.5
+    flags = "decode", "-", "--metric", "chrf", "--diversity", 0.3
     lines = cli(*flags, "--nbest", 2, stdin=stdin).stdout.splitlines()
     assert [line.split(" ||| ")[1] for line in lines] == [TEXTS[0], TEXTS[5], ""]
     assert "needs --nbest" in cli(*flags, stdin=stdin).stderr

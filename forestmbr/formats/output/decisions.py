@@ -28,7 +28,7 @@ class Form:
     ids: Annotated[bool, Option("Write id, space, text, as Kaldi's scorers read.")] = False
     diversity: Annotated[
         float | None,
-        Option("Make the N best differ from each other, from 0 to 1; try 0.4.", "D"),
+        Option("Make the N best differ from each other, from 0 to 1; try 0.3.", "D"),
     ] = None
 
     def __post_init__(self) -> None:
