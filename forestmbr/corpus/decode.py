@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import IO, TYPE_CHECKING, Any
 
+from forestmbr.core.batches import batches
 from forestmbr.core.decision import Decision
 from forestmbr.core.kinds import Join
 from forestmbr.core.options import documented
 from forestmbr.core.units import Units
 from forestmbr.corpus.evidence import Assembler, Case, Sentence
 from forestmbr.corpus.options import Corpus, Roles, Scoring, SystemWeights, Working
-from forestmbr.corpus.outcomes import Outcome, attempt, given_up, written
+from forestmbr.corpus.outcomes import Outcome, attempt, attempt_batch, given_up, written
 from forestmbr.corpus.plan import Plan
 from forestmbr.corpus.run import Run
 from forestmbr.corpus.workers.mapping import Mapper
 from forestmbr.decoding.catalog import RULES, Rule
 from forestmbr.decoding.explanation import explain
+from forestmbr.decoding.lookahead import looks_ahead, prepare
 from forestmbr.formats.options import PathLike
 from forestmbr.formats.output.decisions import Form
 from forestmbr.metrics.catalog import MetricLike
@@ -111,10 +113,14 @@ class Decoding(Run):
     def _outcomes(self, form: Form | None, done: int) -> Generator[Outcome]:
         plan = self._plan
         work = _Decider(plan.assemble, plan.rule, form, plan.baselines)
+        sentences = islice(plan.sentences(), done, None)
+        groups: Iterator[list[Sentence]] = ([each] for each in sentences)
+        if looks_ahead(plan.rule):
+            groups = batches(sentences, lambda each: each.size)
         with Mapper(
             work, plan.working.jobs, plan.working.scheduler, plan.rule.uses_torch
         ) as mapper:
-            yield from mapper(islice(plan.sentences(), done, None))
+            yield from chain.from_iterable(mapper(groups))
 
     def _finish(self, extras: Sequence[IO[bytes]]) -> str | None:
         """Compare with the references. The bootstrap needs all sentences in memory at once."""
@@ -133,15 +139,24 @@ class Decoding(Run):
 
 @dataclass(frozen=True)
 class _Decider:
-    """A worker's part: from an unparsed sentence to its lines of output."""
+    """A worker's part: from a batch of unparsed sentences to their lines of output."""
 
     assemble: Assembler
     rule: Rule
     form: Form | None
     files: Sequence[str]
 
-    def __call__(self, sentence: Sentence) -> Outcome:
-        outcome = attempt(sentence, self.assemble, self._decide)
+    def __call__(self, sentences: list[Sentence]) -> list[Outcome]:
+        if len(sentences) == 1:
+            outcomes = [attempt(sentences[0], self.assemble, self._decide)]
+        else:
+            outcomes = attempt_batch(sentences, self.assemble, self._prepare, self._decide)
+        return list(map(self._filled_in, sentences, outcomes))
+
+    def _prepare(self, cases: Sequence[Case]) -> None:
+        prepare(self.rule, [(case.evidence, case.hypotheses, case.source) for case in cases])
+
+    def _filled_in(self, sentence: Sentence, outcome: Outcome) -> Outcome:
         if outcome.fault is None:
             return outcome
         # Its empty output counts against the references, as it would for any other scorer.

@@ -31,6 +31,11 @@ class Sentence(NamedTuple):
     lines: Sequence[bytes]
     """Any source, then the references."""
 
+    @property
+    def size(self) -> float:
+        """Roughly its characters, which bound a batch."""
+        return sum(piece.size for piece in self.pieces.values()) + sum(map(len, self.lines))
+
 
 @dataclass(frozen=True)
 class Case:

@@ -70,6 +70,10 @@ class Row(NamedTuple):
     def place(self) -> str:
         return f"{file_name(self.paths[0])} and the others, line {self.position + 1}"
 
+    @property
+    def size(self) -> float:
+        return sum(map(len, self.lines))
+
     def parse(self, options: Options) -> Candidates:
         pairs = zip(self.lines, self.paths, strict=True)
         texts = [decoded_line(line, path, self.position) for line, path in pairs]

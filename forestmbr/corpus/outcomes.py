@@ -67,6 +67,32 @@ def attempt(
     return Outcome(result, id, notices(caught, while_parsing), fault, trace)
 
 
+def attempt_batch(
+    sentences: Sequence[Sentence],
+    assemble: Callable[[Sentence], Case],
+    prepare: Callable[[list[Case]], None],
+    work: Callable[[Case], Any],
+) -> list[Outcome]:
+    """`attempt` each sentence, after showing ``prepare`` all those that can be parsed."""
+    outcomes = [attempt(sentence, assemble, lambda case: case) for sentence in sentences]
+    # Preparing only saves time. What goes wrong there will again, for the sentence that caused it.
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            prepare([each.result for each in outcomes if each.fault is None])
+        except SetupError:
+            raise
+        except Exception:
+            pass
+
+    def finished(sentence: Sentence, parsed: Outcome) -> Outcome:
+        if parsed.fault is not None:
+            return parsed
+        outcome = attempt(sentence, lambda _: parsed.result, work)
+        return outcome._replace(notices=parsed.notices + outcome.notices)
+
+    return list(map(finished, sentences, outcomes))
+
+
 def notices(caught: Sequence[warnings.WarningMessage], of_file: int | None) -> tuple[Notice, ...]:
     """Pack warnings. The first ``of_file``, or all for None, came from a reader."""
     return tuple(

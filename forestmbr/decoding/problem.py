@@ -36,6 +36,8 @@ class Problem:
     weighting: Weighting | None
     hypotheses_are_best: bool
     """Whether they are the k best distinct strings of the forest that was given as evidence."""
+    kept: tuple[Texts, Texts] | None = None
+    """The hypotheses and the evidence texts that a filter left."""
 
     @cached_property
     def listed(self) -> Candidates:
@@ -54,7 +56,10 @@ class Problem:
         """A list's distinct possible texts, and their probabilities."""
         assert isinstance(self.evidence, Candidates)
         texts, places = self.evidence.entries.distinct
-        shares = softmax(self.evidence.log_weights(self.weighting))
+        weights = self.evidence.log_weights(self.weighting)
+        if self.kept is not None:
+            weights = np.where(_among(self.evidence.entries, self.kept[1]), weights, -np.inf)
+        shares = softmax(weights)
         probabilities = np.bincount(places, shares, len(texts)).astype(np.float64, copy=False)
         if probabilities.all():
             return texts, probabilities
@@ -75,11 +80,16 @@ class Problem:
     def allowed(self) -> Bools:
         """Which hypotheses may be chosen: not the entries that the model rules out."""
         own = self.hypotheses
+        left = _among(self.texts, self.kept[0]) if self.kept else np.ones(len(own), np.bool_)
         if own is self.evidence and own.scores is not None and own.kind != "samples":
             possible: Bools = own.scores > -np.inf
             if possible.any():
-                return possible
-        return np.ones(len(own), np.bool_)
+                return possible & left
+        return left
+
+    def narrowed(self, hypotheses: Texts, evidence: Texts) -> Problem:
+        """Rule out all other texts. Those of the evidence that stay share its probability."""
+        return replace(self, kept=(hypotheses, evidence))
 
     def with_samples(self, samples: int, seed: int) -> Problem:
         """Let samples of the forest be the evidence."""
@@ -156,6 +166,10 @@ def as_candidates(derivations: Sequence[Derivation] | Candidates) -> Candidates:
         tokens = [item.tokens for item in derivations]
     kind: Any = "samples" if sampled else "derivations"
     return Candidates(tokens, scores=scores, kind=kind, units=forest.units, id=forest.id)
+
+
+def _among(texts: Texts, others: Texts) -> Bools:
+    return np.fromiter(map(set(others.items).__contains__, texts.items), np.bool_, len(texts))
 
 
 def _resolve(

@@ -43,6 +43,16 @@ class Piece(NamedTuple):
         line = f", line {self.content.line}" if isinstance(self.content, Cut) else ""
         return file_name(self.path) + line
 
+    @property
+    def size(self) -> float:
+        """Roughly its characters."""
+        content = self.content.data if isinstance(self.content, Cut) else self.content
+        if isinstance(content, Forest):
+            return 10 * content.num_edges
+        if isinstance(content, Candidates):
+            return content.entries.size
+        return len(content) if isinstance(content, bytes) else 0
+
     def parse(self, given: Options) -> Forest | Candidates:
         """What `read` gives for this sentence."""
         if isinstance(self.content, InputError):

@@ -30,6 +30,7 @@ class Entry(NamedTuple):
 
 
 _TRANSFORMERS = ("torch", "transformers", "transformers")
+_COMET = ("torch", "transformers", "comet")
 METRICS = {
     "bleu": Entry("bleu.BLEU"),
     "chrf": Entry("chrf.CHRF"),
@@ -41,6 +42,8 @@ METRICS = {
     "ter": Entry("error_rates.TER"),
     "embedding": Entry("neural.embedding.Embedding", needs=("sentence_transformers", "embedding")),
     "bertscore": Entry("neural.bertscore.BERTScore", needs=_TRANSFORMERS),
+    "comet": Entry("neural.comet.COMET", needs=_COMET),
+    "comet-qe": Entry("neural.comet.COMETQE", needs=_COMET),
     "estimator": Entry("neural.estimator.RiskEstimator", argument="FILE", needs=("torch", "train")),
 }
 OWN_CODE = "py:"

@@ -162,6 +162,8 @@ def _as_pair(
 
 
 def _prepared(metric: Metric, comparisons: Sequence[Comparison]) -> Iterator[Comparison]:
+    for each in comparisons:
+        metric.check_source(each.source)
     for batch in batches(comparisons, lambda each: each.hypotheses.size + each.evidence.size):
         metric.prepare(batch)
         yield from batch

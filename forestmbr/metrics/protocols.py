@@ -102,19 +102,32 @@ class Metric(ABC):
     @property
     def uses_device(self) -> bool:
         """Whether it can run on a torch device that the user names."""
-        return False
+        return any(term.uses_device for term in self._parts)
 
     def on(self, placement: Placement | None) -> Metric:
         """Return the metric with its model on a device, if it has a model."""
-        return self
+        return self.with_terms(lambda term: term.on(placement)) if self._parts else self
+
+    @property
+    def needs_source(self) -> bool:
+        return any(term.needs_source for term in self._parts)
+
+    def check_source(self, source: str | None) -> None:
+        if source is None and self.needs_source:
+            raise InputError(
+                f"{self.name} needs the source text: give --source FILE or a field 'source' in "
+                "each record, or source= in Python"
+            )
 
     @property
     def looks_ahead(self) -> bool:
         """Whether it is quicker over several sentences at once. If so, a run calls `prepare`."""
-        return False
+        return any(term.looks_ahead for term in self._parts)
 
-    def prepare(self, comparisons: Sequence[Comparison]) -> None:  # noqa: B027
+    def prepare(self, comparisons: Sequence[Comparison]) -> None:
         """Do in one go, and keep, work that the next sentences need. No answer depends on it."""
+        for term in self._parts:
+            term.prepare(comparisons)
 
     @property
     def files(self) -> Sequence[str]:
@@ -129,6 +142,10 @@ class Metric(ABC):
     def terms(self) -> Sequence[Metric]:
         """The metrics that it adds up, or else itself."""
         return (self,)
+
+    @property
+    def _parts(self) -> list[Metric]:
+        return [term for term in self.terms if term is not self]
 
     def with_terms(self, change: Callable[[Metric], Metric]) -> Metric:
         """Return the metric with each of its `terms` changed."""

@@ -18,7 +18,6 @@ from forestmbr.core.options import documented
 from forestmbr.core.recombination import lattice
 from forestmbr.decoding.catalog import RULES, Rule
 from forestmbr.metrics.catalog import MetricLike, resolve_metric
-from forestmbr.metrics.protocols import MatchMetric
 from forestmbr.nmt.adapter import TransformersModel
 from forestmbr.nmt.defaults import RULE
 from forestmbr.nmt.extra_steps import later_stage
@@ -246,8 +245,4 @@ class Batch:
     def _device(self, metric: MetricLike) -> str | None:
         """Return the model's accelerator, if it has one and the metric can run there."""
         device = self._translator.model.device
-        return (
-            str(device)
-            if device.type != "cpu" and isinstance(resolve_metric(metric), MatchMetric)
-            else None
-        )
+        return str(device) if device.type != "cpu" and resolve_metric(metric).uses_device else None

@@ -1,8 +1,8 @@
-"""Weighing only the hypotheses that a cheap metric ranks best."""
+"""Weighing only the texts that another metric ranks best."""
 
 import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias
 
 from forestmbr.core.errors import InputError, check_count
 from forestmbr.metrics.catalog import MetricLike, resolve_metric
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from forestmbr.core.arrays import Floats
     from forestmbr.core.texts import Texts
     from forestmbr.decoding.problem import Problem
+    from forestmbr.metrics.pairwise import Placement
     from forestmbr.metrics.protocols import Metric
 
 ShortlistLike: TypeAlias = str | tuple[MetricLike, int]
@@ -21,12 +22,13 @@ class Shortlist(NamedTuple):
     size: int
 
     @classmethod
-    def of(cls, given: ShortlistLike) -> "Shortlist":
+    def of(cls, given: ShortlistLike) -> Self:
+        what = cls.__name__.lower()
         if isinstance(given, str) and (parts := re.fullmatch(r"(.+):([0-9]+)", given)):
             given = parts[1], int(parts[2])
         if not isinstance(given, tuple) or len(given) != 2:
-            raise InputError(f"write a shortlist as METRIC:SIZE, such as chrf:16, not {given!r}")
-        check_count("a shortlist's size", given[1])
+            raise InputError(f"write a {what} as METRIC:SIZE, such as chrf:16, not {given!r}")
+        check_count(f"a {what}'s size", given[1])
         return cls(resolve_metric(given[0]), given[1])
 
     @property
@@ -52,3 +54,30 @@ class Shortlist(NamedTuple):
         kept, gains = np.sort(rank(rough)[: self.size]), np.full(len(texts), -np.inf)
         gains[kept] = expect(costly, texts.take(kept))
         return gains
+
+
+class Filter(Shortlist):
+    """Cuts the evidence as well as the hypotheses, so that poor texts have no say either."""
+
+    def applied(
+        self, problem: "Problem", source: str | None, placement: "Placement | None"
+    ) -> "Problem":
+        """Return the problem with the best distinct texts of each side."""
+        from forestmbr.core.decision import rank
+        from forestmbr.core.texts import Texts
+        from forestmbr.metrics.pairwise import expected_gains
+
+        evidence, probabilities = problem.distribution
+        own = problem.texts.take(problem.allowed.nonzero()[0]).distinct[0]
+        if max(len(own), len(evidence)) <= self.size:
+            return problem
+        alike = own.are_strings == evidence.are_strings
+        items = [*own.items, *evidence.items] if alike else [*own.strings, *evidence.strings]
+        both, places = Texts(items, own.form).distinct
+        scores = expected_gains(
+            self.metric, both, evidence, probabilities, source=source, placement=placement
+        )[places]
+        return problem.narrowed(
+            own.take(rank(scores[: len(own)])[: self.size]),
+            evidence.take(rank(scores[len(own) :])[: self.size]),
+        )

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from forestmbr.core.kinds import Weighting
 from forestmbr.core.options import Option
-from forestmbr.decoding.approx.shortlist import Shortlist, ShortlistLike
+from forestmbr.decoding.approx.shortlist import Filter, Shortlist, ShortlistLike
 from forestmbr.decoding.declaration import rule
 from forestmbr.decoding.options import (
     METRIC,
@@ -27,6 +27,12 @@ SHORTLIST = Option(
     "METRIC:SIZE",
     loader=Shortlist.of,
 )
+_FILTER = Option(
+    "First drop all but the best few texts by this metric, from the evidence too, "
+    "as in comet-qe:16.",
+    "METRIC:SIZE",
+    loader=Filter.of,
+)
 _DEVICE = Option(
     "Run BLEU, chrF or a pretrained metric on this torch device, such as cuda.",
     "NAME",
@@ -46,6 +52,7 @@ def mbr(
     seed: Annotated[int, SEED] = 0,
     weighting: Annotated[Weighting | None, WEIGHTING] = None,
     shortlist: Annotated[ShortlistLike | None, SHORTLIST] = None,
+    filter: Annotated[ShortlistLike | None, _FILTER] = None,
     source: str | None = None,
     pad_id: int | None = None,
     device: Annotated["str | torch.device | None", _DEVICE] = None,
@@ -55,17 +62,19 @@ def mbr(
 
     Time grows with distinct hypotheses times distinct evidence, and memory with their sum. The
     metric may also be an object, or a function of a hypothesis and an evidence text, and the
-    shortlist a pair ``(metric, 16)``. What it cuts gets the gain -inf. A device serves whichever
-    of the two metrics can use it.
+    shortlist or filter a pair ``(metric, 16)``. What they cut gets the gain -inf. A device serves
+    whichever of the metrics can use it.
 
     Args:
         evidence: `Candidates`; a list of strings, token lists, token ids or derivations; or a
             forest, which counts through its k best distinct strings, or whole if the metric is
             linear.
         hypotheses: What may be chosen, in any of those forms. By default, the evidence.
-        source: The source text, for a batched metric. By default, that of the candidates.
+        source: The source text, for a metric that reads it. By default, that of the candidates.
         pad_id: The padding among token ids.
     """
+    import numpy as np
+
     from forestmbr.decoding.expectations import consensus_gains
     from forestmbr.decoding.problem import pose
     from forestmbr.metrics.pairwise import expected_gains, place
@@ -73,14 +82,21 @@ def mbr(
 
     metric = resolve_metric(metric)
     short = None if shortlist is None else Shortlist.of(shortlist)
-    placement = place(device, device_memory, [metric, short.metric if short else metric])
+    sieve = None if filter is None else Filter.of(filter)
+    metrics = [metric, *(each.metric for each in (short, sieve) if each)]
+    placement = place(device, device_memory, metrics)
+    source = getattr(evidence, "source", None) if source is None else source
+    for each in metrics:
+        each.check_source(source)
     problem = pose(evidence, hypotheses, k=k, weighting=weighting, pad_id=pad_id)
     if samples is not None:
         problem = problem.with_samples(samples, seed)
-    elif not isinstance(metric, LinearMetric) or short or weighting is not None:
+    elif not isinstance(metric, LinearMetric) or short or sieve or weighting is not None:
         problem = problem.with_best_strings(k)
     if problem.empty:
         return problem.give_up("mbr")
+    if sieve:
+        problem = sieve.applied(problem, source, placement)
     if isinstance(metric, LinearMetric) and not short:
         return problem.decide("mbr", consensus_gains(problem, metric))
 
@@ -89,9 +105,13 @@ def mbr(
         expected_gains,
         evidence=others,
         probabilities=probabilities,
-        source=getattr(evidence, "source", None) if source is None else source,
+        source=source,
         placement=placement,
     )
-    cuts = short is not None and short.size < len(texts)
-    gains = short.gains(problem, metric, expect) if short and cuts else expect(metric, texts)
+    left = np.unique(places[problem.allowed]) if sieve else np.arange(len(texts))
+    if short and short.size < len(left):
+        gains = short.gains(problem, metric, expect)
+    else:
+        gains = np.full(len(texts), -np.inf)
+        gains[left] = expect(metric, texts.take(left) if sieve else texts)
     return problem.decide("mbr", gains[places])

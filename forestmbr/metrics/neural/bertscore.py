@@ -115,6 +115,7 @@ class BERTScore(Pretrained):
     measure: str = "f1"
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_choice("the measure", self.measure, ("f1", "precision", "recall"))
         check_count("layer", self._recipe[2], least=0)
 

@@ -120,6 +120,10 @@ class Pretrained(Metric):
     model: str
     _placement = Placement(torch.device("cpu"), 2**30)
 
+    def __post_init__(self) -> None:
+        if not self.model:
+            raise InputError(f"name a model for {self.name}, or leave that option out")
+
     @property
     def uses_torch(self) -> bool:
         return True
@@ -134,8 +138,8 @@ class Pretrained(Metric):
 
     @property
     def files(self) -> Sequence[str]:
-        found = Path(self.model).rglob("*") if self.model else ()
-        return sorted(str(path) for path in found if path.suffix in _WEIGHTS)
+        found = [Path(self.model), *Path(self.model).rglob("*")]
+        return sorted(str(path) for path in found if path.suffix in _WEIGHTS and path.is_file())
 
     def on(self, placement: Placement | None) -> Self:
         placed = copy.copy(self)
@@ -143,7 +147,8 @@ class Pretrained(Metric):
         return placed
 
     def prepare(self, comparisons: Sequence[Comparison]) -> None:
-        self.encoder([each for one in comparisons for each in self._inputs(*one)], self._placement)
+        inputs = [each for one in comparisons for each in self._inputs(*one)]
+        self.encoder(inputs, self._placement)
 
     @property
     def encoder(self) -> Any:
@@ -158,13 +163,15 @@ class Pretrained(Metric):
 
     def _inputs(self, hypotheses: Texts, evidence: Texts, source: str | None) -> Sequence[Any]:
         """Return what must be encoded to compare these texts."""
+        self.check_source(source)
         if "ids" in (hypotheses.form, evidence.form):
             raise InputError(f"{self.name} reads texts, not token ids")
         return [*hypotheses.strings, *evidence.strings]
 
     def _encoded(self, hypotheses: Texts, evidence: Texts, source: str | None) -> list[Tensor]:
         """Return the encodings of `_inputs`."""
-        encodings = self.encoder(self._inputs(hypotheses, evidence, source), self._placement)
+        inputs = self._inputs(hypotheses, evidence, source)  # checks them before a model is loaded
+        encodings = self.encoder(inputs, self._placement)
         if any(each.cut for each in encodings):
             warn(f"some texts are longer than {self.model} reads, so their ends do not count")
         return [each.values for each in encodings]
