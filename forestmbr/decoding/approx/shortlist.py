@@ -1,8 +1,9 @@
 """Weighing only the texts that another metric ranks best."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 from forestmbr.core.errors import InputError, check_count
 from forestmbr.metrics.catalog import MetricLike, resolve_metric
@@ -67,7 +68,10 @@ class Filter(Shortlist):
         from forestmbr.core.texts import Texts
         from forestmbr.metrics.pairwise import expected_gains
 
-        evidence, probabilities = problem.distribution
+        # Not `distribution`: a text whose share is too small for a float may be all that is left.
+        listed: Any = problem.evidence
+        possible = listed.log_weights(problem.weighting) > -math.inf
+        evidence = listed.entries.take(possible.nonzero()[0]).distinct[0]
         own = problem.texts.take(problem.allowed.nonzero()[0]).distinct[0]
         if max(len(own), len(evidence)) <= self.size:
             return problem
@@ -75,7 +79,7 @@ class Filter(Shortlist):
         items = [*own.items, *evidence.items] if alike else [*own.strings, *evidence.strings]
         both, places = Texts(items, own.form).distinct
         scores = expected_gains(
-            self.metric, both, evidence, probabilities, source=source, placement=placement
+            self.metric, both, *problem.distribution, source=source, placement=placement
         )[places]
         return problem.narrowed(
             own.take(rank(scores[: len(own)])[: self.size]),

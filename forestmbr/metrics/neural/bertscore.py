@@ -74,7 +74,7 @@ class _TokenEncoder(Encoder):
         counted = mask & ~torch.isin(ids, ids.new_tensor(self._marks))
         weights = counted / counted.sum(1, keepdim=True).clamp(min=1)
         rows = torch.cat([torch.nn.functional.normalize(states, dim=2), weights[..., None]], 2)
-        return rows[mask].split(mask.sum(1).tolist())
+        return torch.split(rows[mask], mask.sum(1).tolist())
 
 
 class _Tokens(NamedTuple):
@@ -108,7 +108,7 @@ class _Tokens(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class BERTScore(Pretrained):
-    """Each token is matched with its closest in the other text. An empty text scores 0."""
+    """BERTScore, without idf weights or rescaling. An empty text scores 0."""
 
     model: str = "google-bert/bert-base-multilingual-cased"
     layer: int | None = None

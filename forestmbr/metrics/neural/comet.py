@@ -36,7 +36,7 @@ class _Comet(Pretrained):
 
 @dataclass(frozen=True, kw_only=True)
 class COMET(_Comet):
-    """A small network scores the vectors of the source, the hypothesis and the evidence."""
+    """COMET's score, given the source, with the evidence as the reference."""
 
     model: str = "Unbabel/wmt22-comet-da"
 
@@ -50,7 +50,7 @@ class COMET(_Comet):
 
     def pair_scorer(self, hypotheses: Texts, evidence: Texts, source: str | None) -> PairScorer:
         vectors = torch.stack(self._encoded(hypotheses, evidence, source))
-        own, others, origin = vectors.split([len(hypotheses), len(evidence), 1])
+        own, others, origin = torch.split(vectors, [len(hypotheses), len(evidence), 1])
         # Of the first layer's six inputs, only two depend on the pair. The others are done once.
         first, rest = self.encoder.estimator[0], self.encoder.estimator[1:]
         of_own, of_other, of_pair, of_source = first.weight.split(
@@ -80,7 +80,7 @@ class COMET(_Comet):
 
 @dataclass(frozen=True, kw_only=True)
 class COMETQE(_Comet, QualityMetric):
-    """Scores a hypothesis against the source alone, as CometKiwi does."""
+    """COMET's estimate of a hypothesis's quality, from the source alone."""
 
     model: str = "Unbabel/wmt22-cometkiwi-da"
 

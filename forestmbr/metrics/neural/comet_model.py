@@ -161,7 +161,8 @@ def _estimator(weights: dict[str, Tensor], settings: dict[str, Any]) -> nn.Seque
     numbers = sorted({int(key.partition(".")[0]) for key in weights})
     layers: list[nn.Module] = []
     for number in numbers:
-        linear = nn.Linear(*weights[f"{number}.weight"].shape[::-1], device="meta")
+        height, width = weights[f"{number}.weight"].shape
+        linear = nn.Linear(width, height, device="meta")
         linear.load_state_dict(_part(weights, f"{number}."), assign=True)
         name = str(settings["final_activation" if number == numbers[-1] else "activations"]).title()
         check_choice("its activation", name, _ACTIVATIONS)

@@ -34,7 +34,10 @@ class _SentenceEncoder(Encoder):
 
 @dataclass(frozen=True, kw_only=True)
 class Embedding(Pretrained):
-    """Cosine is linear in the evidence's unit vector, so MBR needs only their average."""
+    """The cosine of two texts' embeddings.
+
+    It is linear in the evidence's unit vectors, so MBR needs only their average.
+    """
 
     model: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 

@@ -74,7 +74,7 @@ def test_a_bad_sentence_costs_its_batch_nothing(tmp_path):
     path = written(tmp_path / "in.jsonl", lines)
     lists = [*LISTS[:4], fm.Candidates(["\ud800", "fails the tokeniser"], source=""), *LISTS[5:]]
     for corpus, bad in (path, {1, 3}), (lists, {4}):
-        with pytest.warns(fm.InputWarning, match="its output is empty"):
+        with pytest.warns(fm.InputWarning, match="output is empty"):
             texts = [decision.text for decision in fm.decode(corpus, metric=COMET, skip_bad=True)]
         assert texts == ["" if n in bad else text for n, text in enumerate(good)]
 
