@@ -15,6 +15,7 @@ from forestmbr.core.options import options_of
 from forestmbr.formats.catalog import FORMATS, PARTICULAR
 from forestmbr.formats.options import Options
 from forestmbr.metrics.catalog import METRICS
+from forestmbr.metrics.neural.encoders import Pretrained
 from forestmbr.metrics.protocols import FeatureMetric, MatchMetric
 
 PACKAGES = ("forestmbr", "forestmbr.nmt", "forestmbr.training", "forestmbr.testing")
@@ -115,9 +116,10 @@ def metric_classes():
 
 def metric_rows():
     yield "Name", "Class", "Value", "Consensus", "[GPU](gpu.md)"
+    on_gpu = MatchMetric, Pretrained
     for kind, names in metric_classes().items():
         value = re.split(r"\.\s", inspect.getdoc(kind) + " ")[0].replace("``", "`")
-        able = ("yes" if issubclass(kind, each) else "" for each in (FeatureMetric, MatchMetric))
+        able = ("yes" if issubclass(kind, each) else "" for each in (FeatureMetric, on_gpu))
         yield ", ".join(names), f"`{kind.__name__}`", value, *able
 
 

@@ -31,11 +31,13 @@ def prepare(rule: Rule, sentences: Iterable[tuple[Item, Item | None, str | None]
                 own, others = problem.texts.distinct[0], problem.distribution[0]
                 comparisons.append(Comparison(own, others, source))
     placement = place(options.get("device"), options.get("device_memory", 1.0), metrics)
-    # What a filter leaves is not known yet, and a shortlist leaves only the evidence for certain.
-    for metric in metrics[:1] if "filter" in options else metrics:
+    if "filter" in options or "extract" in options:  # what they leave is not known yet
+        metrics = metrics[:1] if "filter" in options else []
+    for metric in metrics:
         asked = [each for each in comparisons if each.source is not None or not metric.needs_source]
         if asked:
             metric.on(placement).prepare(asked)
+        # After a shortlist, only the evidence is sure to be needed.
         comparisons = [each._replace(hypotheses=Texts([], "text")) for each in comparisons]
 
 

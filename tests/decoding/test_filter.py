@@ -56,3 +56,17 @@ def test_a_forest_is_filtered_through_its_best_strings():
     forest = fm.Candidates(["a", "a b", "a b c"], scores=[0, -1, -2]).to_forest()
     decision = fm.mbr(forest, metric="unigram-precision", filter=(Length(), 2))
     assert [text for text, _ in decision.top(3)] == ["a b", "a b c"]
+
+
+def test_rewards_filter_a_vote():
+    texts = ["It is 3", "So 3", "Surely 3", "Maybe 4", "I get 4", "Or 5"]
+    listed = fm.Candidates(texts, fields={"reward": [0, 0, 0, 1, 1, 2]})
+    decision = fm.mbr(listed, extract="last-number", filter="field:reward:3")
+    assert (decision.text, decision.votes) == ("Maybe 4", {"4": 2, "5": 1})
+
+
+def test_each_side_is_filtered_by_its_own_rewards():
+    evidence = fm.Candidates(["a", "a", "b"], fields={"reward": [0, 0, 1]})
+    own = fm.Candidates(["b c", "b"], fields={"reward": [1, 0]})
+    decision = fm.mbr(evidence, hypotheses=own, metric="unigram-precision", filter="field:reward:1")
+    assert (decision.text, decision.gain) == ("b c", 0.5)

@@ -1,15 +1,15 @@
 """Weighing only the texts that another metric ranks best."""
 
-import math
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 from forestmbr.core.errors import InputError, check_count
 from forestmbr.metrics.catalog import MetricLike, resolve_metric
 
 if TYPE_CHECKING:
-    from forestmbr.core.arrays import Floats
+    from forestmbr.core.arrays import Bools, Floats
     from forestmbr.core.texts import Texts
     from forestmbr.decoding.problem import Problem
     from forestmbr.metrics.pairwise import Placement
@@ -51,7 +51,7 @@ class Shortlist(NamedTuple):
         texts, places = problem.texts.distinct
         rough = np.full(len(texts), -np.inf)
         rough[places[problem.allowed]] = 0.0
-        rough += expect(self.metric, texts)
+        rough += expect(problem.bound(self.metric), texts)
         kept, gains = np.sort(rank(rough)[: self.size]), np.full(len(texts), -np.inf)
         gains[kept] = expect(costly, texts.take(kept))
         return gains
@@ -64,24 +64,24 @@ class Filter(Shortlist):
         self, problem: "Problem", source: str | None, placement: "Placement | None"
     ) -> "Problem":
         """Return the problem with the best distinct texts of each side."""
+        import numpy as np
+
         from forestmbr.core.decision import rank
-        from forestmbr.core.texts import Texts
         from forestmbr.metrics.pairwise import expected_gains
 
-        # Not `distribution`: a text whose share is too small for a float may be all that is left.
-        listed: Any = problem.evidence
-        possible = listed.log_weights(problem.weighting) > -math.inf
-        evidence = listed.entries.take(possible.nonzero()[0]).distinct[0]
-        own = problem.texts.take(problem.allowed.nonzero()[0]).distinct[0]
-        if max(len(own), len(evidence)) <= self.size:
-            return problem
-        alike = own.are_strings == evidence.are_strings
-        items = [*own.items, *evidence.items] if alike else [*own.strings, *evidence.strings]
-        both, places = Texts(items, own.form).distinct
-        scores = expected_gains(
-            self.metric, both, *problem.distribution, source=source, placement=placement
-        )[places]
-        return problem.narrowed(
-            own.take(rank(scores[: len(own)])[: self.size]),
-            evidence.take(rank(scores[len(own) :])[: self.size]),
-        )
+        def best(texts: "Texts", possible: "Bools", side: "Problem") -> "Bools":
+            distinct, places = texts.distinct
+            left, metric = np.unique(places[possible]), side.bound(self.metric)
+            if len(left) > self.size:
+                scored = metric, distinct.take(left), *problem.distribution
+                scores = expected_gains(*scored, source=source, placement=placement)
+                left = left[rank(scores)[: self.size]]
+            return np.isin(places, left)
+
+        evidence: Any = problem.evidence
+        own = others = best(problem.texts, problem.allowed, problem)
+        # Not by `distribution`: a text whose share is too small for a float may be all that stays.
+        possible = evidence.log_weights(problem.weighting) > -np.inf
+        if problem.hypotheses is not evidence or not possible[own].all():
+            others = best(evidence.entries, possible, replace(problem, hypotheses=evidence))
+        return replace(problem, kept=(own, others))

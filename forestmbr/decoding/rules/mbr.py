@@ -3,6 +3,7 @@
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
+from forestmbr.core.errors import InputError
 from forestmbr.core.kinds import Weighting
 from forestmbr.core.options import Option
 from forestmbr.decoding.approx.shortlist import Filter, Shortlist, ShortlistLike
@@ -14,6 +15,7 @@ from forestmbr.decoding.options import (
     WEIGHTING,
     K,
 )
+from forestmbr.metrics.answers import ExtractorLike, extractor
 from forestmbr.metrics.catalog import MetricLike, resolve_metric
 
 if TYPE_CHECKING:
@@ -33,6 +35,13 @@ _FILTER = Option(
     "METRIC:SIZE",
     loader=Filter.of,
 )
+_EXTRACT = Option(
+    "Compare the samples' answers, and choose a whole sample: last-number, boxed, or a regular "
+    "expression's last match. The metric is then exact, a vote, unless you name another.",
+    "HOW",
+    loader=extractor,
+    implies=(("metric", "exact"),),
+)
 _DEVICE = Option(
     "Run BLEU, chrF or a pretrained metric on this torch device, such as cuda.",
     "NAME",
@@ -47,6 +56,7 @@ def mbr(
     *,
     hypotheses: "Evidence | None" = None,
     metric: Annotated[MetricLike, METRIC] = "bleu",
+    extract: Annotated[ExtractorLike | None, _EXTRACT] = None,
     k: Annotated[int, K] = 1000,
     samples: Annotated[int | None, SAMPLES] = None,
     seed: Annotated[int, SEED] = 0,
@@ -65,6 +75,9 @@ def mbr(
     shortlist or filter a pair ``(metric, 16)``. What they cut gets the gain -inf. A device serves
     whichever of the metrics can use it.
 
+    In place of a metric, give a matrix that is already computed: an array or tensor with a row for
+    each hypothesis and a column for each evidence text, repeats included.
+
     Args:
         evidence: `Candidates`; a list of strings, token lists, token ids or derivations; or a
             forest, which counts through its k best distinct strings, or whole if the metric is
@@ -75,11 +88,18 @@ def mbr(
     """
     import numpy as np
 
+    from forestmbr.decoding.ballot import on_answers
     from forestmbr.decoding.expectations import consensus_gains
+    from forestmbr.decoding.matrix import by_matrix, is_matrix
     from forestmbr.decoding.problem import pose
+    from forestmbr.metrics.exact import Exact
     from forestmbr.metrics.pairwise import expected_gains, place
-    from forestmbr.metrics.protocols import LinearMetric
+    from forestmbr.metrics.protocols import LinearMetric, QualityMetric
 
+    if is_matrix(metric):
+        problem = pose(evidence, hypotheses, k=k, weighting=weighting, pad_id=pad_id)
+        idle = {"extract": extract, "samples": samples, "shortlist": shortlist, "device": device}
+        return by_matrix(problem, metric, idle | {"filter": filter})
     metric = resolve_metric(metric)
     short = None if shortlist is None else Shortlist.of(shortlist)
     sieve = None if filter is None else Filter.of(filter)
@@ -89,16 +109,25 @@ def mbr(
     for each in metrics:
         each.check_source(source)
     problem = pose(evidence, hypotheses, k=k, weighting=weighting, pad_id=pad_id)
+    linear = isinstance(metric, LinearMetric) and not short and extract is None
     if samples is not None:
         problem = problem.with_samples(samples, seed)
-    elif not isinstance(metric, LinearMetric) or short or sieve or weighting is not None:
+    elif not linear or sieve or weighting is not None:
         problem = problem.with_best_strings(k)
     if problem.empty:
         return problem.give_up("mbr")
     if sieve:
         problem = sieve.applied(problem, source, placement)
-    if isinstance(metric, LinearMetric) and not short:
+    if linear and isinstance(metric, LinearMetric):
         return problem.decide("mbr", consensus_gains(problem, metric))
+
+    metric = problem.bound(metric)
+    if extract is not None or isinstance(metric, Exact):
+        if short and any(isinstance(term, QualityMetric) for term in short.metric.terms):
+            raise InputError("in a vote the shortlist compares answers, so it cannot score samples")
+        problem, metric = on_answers(problem, metric.on(placement), extract, source)
+        if problem.undecided:
+            return problem.abstain("mbr")
 
     (texts, places), (others, probabilities) = problem.texts.distinct, problem.distribution
     expect = partial(
