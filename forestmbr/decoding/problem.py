@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -38,7 +38,7 @@ class Problem:
     weighting: Weighting | None
     hypotheses_are_best: bool
     """Whether they are the k best distinct strings of the forest that was given as evidence."""
-    kept: tuple[Bools, Bools] | None = None
+    kept: tuple[Bools, Bools] | None = field(default=None, kw_only=True)
     """Which hypotheses, and which entries of the evidence, a filter left."""
 
     @cached_property
