@@ -59,7 +59,8 @@ class Ballot(Problem):
         """Share out the evidence's total count, so that plain samples have a vote each."""
         assert isinstance(self.evidence, Candidates)
         counts = None if self.weighting == "uniform" else self.evidence.counts
-        total = len(self.evidence) if counts is None else counts.sum()
+        counts = np.ones(len(self.evidence)) if counts is None else counts
+        total = (counts[self.kept[1]] if self.kept else counts).sum()
         answers, votes = list(self.shares), total * np.array(list(self.shares.values()))
         rounded = {answers[place]: float(f"{votes[place]:.10g}") for place in rank(votes).tolist()}
         return {answer: int(n) if n.is_integer() else n for answer, n in rounded.items()}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -38,6 +38,8 @@ class Problem:
     weighting: Weighting | None
     hypotheses_are_best: bool
     """Whether they are the k best distinct strings of the forest that was given as evidence."""
+    kept: tuple[Bools, Bools] | None = field(default=None, kw_only=True)
+    """Which hypotheses, and which entries of the evidence, a filter left."""
 
     @cached_property
     def listed(self) -> Candidates:
@@ -56,7 +58,10 @@ class Problem:
         """A list's distinct possible texts, and their probabilities."""
         assert isinstance(self.evidence, Candidates)
         texts, places = self.evidence.entries.distinct
-        shares = softmax(self.evidence.log_weights(self.weighting))
+        weights = self.evidence.log_weights(self.weighting)
+        if self.kept is not None:
+            weights = np.where(self.kept[1], weights, -np.inf)
+        shares = softmax(weights)
         probabilities = np.bincount(places, shares, len(texts)).astype(np.float64, copy=False)
         if probabilities.all():
             return texts, probabilities
@@ -77,11 +82,12 @@ class Problem:
     def allowed(self) -> Bools:
         """Which hypotheses may be chosen: not the entries that the model rules out."""
         own = self.hypotheses
+        left = self.kept[0] if self.kept else np.ones(len(own), np.bool_)
         if own is self.evidence and own.scores is not None and own.kind != "samples":
             possible: Bools = own.scores > -np.inf
             if possible.any():
-                return possible
-        return np.ones(len(own), np.bool_)
+                return possible & left
+        return left
 
     def bound(self, metric: Metric) -> Metric:
         """Return the metric with the scores that it takes from the hypotheses' fields."""
