@@ -1,7 +1,8 @@
 """Whole commands beside mbrs's: ``python -m benchmarks.mbrs path/to/mbrs-decode``.
 
 mbrs needs older libraries, so it has an environment of its own. Times are CPU seconds, workers
-included. Start-up is the same command on one sentence of two samples.
+included. Start-up is the same command on one sentence of two samples. Run each tool once
+beforehand, so that it has compiled its code and downloaded the model.
 """
 
 import json
@@ -18,13 +19,12 @@ import numpy as np
 from benchmarks.list_data import sample_sets
 from benchmarks.timing import report
 
-SAMPLES = 128
+SAMPLES = 64
 ENCODER = "distilbert/distilbert-base-uncased"
 WORK = {
     "BLEU": ("bleu:smooth_method=exp", "bleu --metric.num_workers 1"),
     "chrF": ("chrf", "chrf --metric.num_workers 1"),
     "chrF, mbrs with fastchrf": ("chrf", "chrf --metric.fastchrf true"),
-    "chrF, aggregated": ("chrf --rule consensus", "chrf --decoder aggregate_mbr"),
     "BERTScore": (
         f"bertscore:model={ENCODER},layer=5",
         f"bertscore --metric.model_type {ENCODER} --metric.num_layers 5",
@@ -52,7 +52,7 @@ def rows(mbrs):
             f"{sys.executable} -m forestmbr decode --json --jobs 1 --metric {own_flags}",
             f"{mbrs} --format json --metric {their_flags}",
         )
-        starts = [min(run(each, [sets[-1][:2]])[0] for _ in range(2)) for each in commands]
+        starts = [run(each, [sets[-1][:2]])[0] for each in commands]
         (ours, found), (theirs, wanted) = (run(each, sets) for each in commands)
         assert [each["text"] for each in found] == [each["sentence"] for each in wanted]
         scale = 1 if name == "BERTScore" else 100
