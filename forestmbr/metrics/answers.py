@@ -102,6 +102,8 @@ def _spelled(number: re.Match[str]) -> str:
     if not below:
         return number[0]
     value = (whole + above / below) * (-1 if number["minus"] else 1)
+    if number["units"] and above >= below:  # no mixed number, but two
+        value = above / below
     digits = value.denominator.bit_length()
     if pow(10, digits, value.denominator):
         return str(value)

@@ -41,6 +41,7 @@ from forestmbr.metrics.answers import boxed, extractor, last_number
         ("6/8", "0.75"),
         ("-2/6", "-1/3"),
         ("-2 1/2", "-2.5"),
+        ("Step 2 10/5", "2"),
         (r"-\dfrac{2}{6}", "-1/3"),
         (r"\frac{-1}{2}", "-0.5"),
         (r"2\frac12", "2.5"),
