@@ -78,6 +78,13 @@ def test_a_reward_reads_the_whole_sample():
     assert fm.mbr(SUMS, extract="last-number", metric=len).text == "6 * 7 = 42.0"
 
 
+def test_a_reward_in_a_sum_picks_among_the_samples_of_an_answer():
+    listed = fm.Candidates(SUMS, fields={"reward": [9, 9, 9, 5, 1, 2]})
+    decision = fm.mbr(listed, extract="last-number", metric="exact + 0.01 * field:reward")
+    np.testing.assert_allclose(decision.gains[3:], [1 / 3 + 0.05, 2 / 3 + 0.01, 2 / 3 + 0.02])
+    assert decision.text == "So 42."
+
+
 def test_decode_reports_the_votes_and_the_accuracy(cli, tmp_path):
     write_records([{"samples": SUMS}, {"samples": ["1", "2", "2"]}])
     (tmp_path / "gold").write_text("42\n#### 1\n")
