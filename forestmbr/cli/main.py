@@ -25,6 +25,7 @@ _COMMANDS = (
     "tune",
     "train",
 )
+_SECOND_NAMES = {"generate": "translate"}
 
 
 class _Commands(click.Group):
@@ -32,6 +33,7 @@ class _Commands(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        cmd_name = _SECOND_NAMES.get(cmd_name, cmd_name)
         if cmd_name not in _COMMANDS:
             return None
         command: click.Command = getattr(

@@ -26,14 +26,21 @@ _JOBS = options_of(Working)["jobs"].but(help="Worker processes, each with the mo
 @run_flags
 @click.option("--save-lattices", metavar="PATH", help="Write lattices to this file, or folder/.")
 @click.option("--save-histories", metavar="FILE", help="Write the beam histories to this file.")
+@click.option("--save-samples", metavar="FILE", help="Write the samples as JSON Lines, for decode.")
 @flags(Loading, "The model")
 @flags(Prompting, "The model")
 @settings_flag
-@rule_flags(translation_rules(), default=RULE)
+@rule_flags(
+    translation_rules(),
+    default=f"{RULE}, or sampling with --temperature, --top-k, --top-p or --save-samples",
+)
 @flag(_JOBS, "Large corpora")
 @flags(Working, "Large corpora", only="scheduler skip_bad")
 def translate(file: str, model: str, **options: Any) -> None:
-    """Translate each line of FILE, or of standard input for -.
+    """Translate each line of FILE, or answer it. Also named generate.
+
+    FILE is - for standard input. With --chat, each line is a user's message, or a JSON object with
+    messages.
 
     The rule beam is plain beam search, and mbr reranks its finished hypotheses, unless -k, --scale,
     --word-reward, --join or --samples asks for the lattice. Consensus chooses among those

@@ -27,8 +27,10 @@ from forestmbr.formats.lattices.history import history_line
 from forestmbr.formats.native import binary
 from forestmbr.formats.options import Options, PathLike
 from forestmbr.formats.output.decisions import Form
+from forestmbr.formats.output.lines import json_line
 from forestmbr.formats.pieces import count_lines, decoded_line, undecoded_lines
-from forestmbr.formats.scan.source import Source, file_name
+from forestmbr.formats.records.conversations import Prompt, has_messages, read_prompt, text_of
+from forestmbr.formats.scan.source import Source, file_name, is_regular
 from forestmbr.formats.write import format_for, write
 from forestmbr.nmt.loading import Loading, load
 from forestmbr.nmt.presets import Method, translation_rules
@@ -47,6 +49,7 @@ def translate_file(
     *,
     save_lattices: PathLike | None = None,
     save_histories: PathLike | None = None,
+    save_samples: PathLike | None = None,
     skip_bad: bool = False,
     jobs: int | None = None,
     scheduler: str | Client | None = None,
@@ -55,11 +58,14 @@ def translate_file(
 ) -> Run:
     """Translate each line of a file, in flat memory. Returns a run, as `decode` does.
 
+    For a chat, a line may be a JSON object with ``messages``. A file that starts so is a chat.
+
     Args:
         model, tokenizer: Loaded ones, which workers are sent. Or a model's name or folder, and
             ``None``: each worker then loads it, by the options ``device`` and ``dtype``.
         save_lattices: The run's ``write`` also writes the lattices to this file or folder.
         save_histories: Likewise the beam histories.
+        save_samples: Likewise the samples, as JSON Lines that `decode` reads.
         settings: A file from `tune`, which fills in what is not given here.
         options: Those of `forestmbr.nmt.translate`.
     """
@@ -80,7 +86,13 @@ def translate_file(
     else:
         loader, dtype = partial(tuple, [model, tokenizer]), str(model.dtype).removeprefix("torch.")
         identity = {"model": model.name_or_path, "device": model.device.type, "dtype": dtype}
-    saved = given({"lattices": save_lattices, "histories": save_histories})
+    saved = given({"lattices": save_lattices, "histories": save_histories, "samples": save_samples})
+    if save_samples is not None:
+        options["rule"] = options.get("rule") or "sampling"
+    if is_regular(os.fspath(path)):
+        with contextlib.closing(undecoded_lines(path)) as lines:
+            if has_messages(next(filter(bytes.strip, lines), b"").decode(errors="replace")):
+                options["chat"] = True
     saved = {kind: os.fspath(name) for kind, name in saved.items()}
     work = _Worker(loader, Method.of(options), os.fspath(path), list(saved), None)
     working = Working(jobs=jobs, scheduler=scheduler, skip_bad=skip_bad)
@@ -107,8 +119,10 @@ class _Translating(Run):
         saved: dict[str, str],
     ) -> None:
         self._work, self._saved, method = work, saved, work.method
-        if "histories" in saved and method.rule.name == "sampling":
-            raise InputError("sampling has no beam history; use --save-lattices")
+        if "histories" in saved and method.samples:
+            raise InputError("sampling has no beam history; use --save-lattices or --save-samples")
+        if "samples" in saved and not method.samples:
+            raise InputError(f"the rule {method.rule.name} draws no samples; use --rule sampling")
         if "lattices" in saved:
             _check_lattice_format(saved["lattices"])
         for name in saved.values():
@@ -145,9 +159,9 @@ class _Translating(Run):
 
     def _finish(self, extras: Sequence[IO[bytes]]) -> None:
         for (kind, path), stream in zip(self._saved.items(), extras, strict=True):
-            if kind == "histories":
-                with writing(path) as histories:
-                    shutil.copyfileobj(stream, histories)
+            if kind != "lattices":
+                with writing(path) as lines:
+                    shutil.copyfileobj(stream, lines)
             else:
                 source = Source(stream, path)
                 write(binary.read(source, Options()) if source.head else (), path)
@@ -164,7 +178,7 @@ class _Worker:
     form: Form | None
     working: Working = Working()  # noqa: RUF009 (it is frozen)
     parent: int = 0
-    window: tuple[int, dict[int, str], dict[int, str], list[list[int]]] | None = None
+    window: tuple[int, dict[int, Prompt], dict[int, str], list[list[int]]] | None = None
 
     @cached_property
     def _translator(self) -> Translator:
@@ -194,14 +208,17 @@ class _Worker:
             found |= translator.blanks(sources, batches)
         outcomes = {n: self._outcome(found[n], sources[n], faults.get(n)) for n in found}
         if caught:  # the batch's last sentence is written in any resumed run that writes another
-            outcomes[max(positions)] = outcomes[max(positions)]._replace(notices=notices(caught, 0))
+            last = outcomes[max(positions)]
+            outcomes[max(positions)] = last._replace(notices=notices(caught, 0) + last.notices)
         return outcomes
 
-    def _read(self, task: _Task) -> tuple[dict[int, str], dict[int, str]]:
-        sources, faults = {}, {}
+    def _read(self, task: _Task) -> tuple[dict[int, Prompt], dict[int, str]]:
+        sources: dict[int, Prompt] = {}
+        faults = {}
         for position, line in enumerate(task.lines, task.first):
             try:
-                sources[position] = decoded_line(line, self.path, position)
+                text, place = decoded_line(line, self.path, position), f"line {position + 1}"
+                sources[position] = read_prompt(text, place, chat=self.method.chats)
                 self._translator.tokens([sources[position]], position)
             except InputError as error:
                 sources[position], faults[position] = "", str(error)
@@ -211,14 +228,20 @@ class _Worker:
                     raise InputError(faults[position]) from None
         return sources, faults
 
-    def _outcome(self, translation: Translation, source: str, fault: str | None) -> Outcome:
+    def _outcome(self, translation: Translation, source: Prompt, fault: str | None) -> Outcome:
+        line, fields = int(translation.decision.id) + 1, {"source": text_of(source)}
+        if not isinstance(source, str):
+            translation, fields = translation.named(source.id), {**fields, **source.fields}
         decision, form = translation.decision, self.form
-        extras = [_stored(translation, kind) for kind in self.saving] if form else []
+        extras = [_stored(translation, kind, fields) for kind in self.saving] if form else []
         if fault is None:
             try:
-                return Outcome(written(decision, form, {"source": source}, extras), decision.id)
+                with warnings.catch_warnings(record=True) as caught:
+                    shown = form.on_one_line(decision) if form and self.method.chats else decision
+                result = written(shown, form, fields, extras)
+                return Outcome(result, decision.id, notices(caught, 0))
             except InputError as error:
-                fault = f"{file_name(self.path)}, line {int(decision.id) + 1}: {error}"
+                fault = f"{file_name(self.path)}, line {line}: {error}"
         return given_up(Outcome(None, decision.id, fault=fault), form, extras)
 
 
@@ -233,8 +256,13 @@ def _check_lattice_format(path: str) -> None:
     )
 
 
-def _stored(translation: Translation, kind: str) -> bytes:
-    """Spell a history or a lattice in a form that can be appended to a draft."""
+def _stored(translation: Translation, kind: str, fields: dict[str, Any]) -> bytes:
+    """Spell samples, a history or a lattice in a form that can be appended to a draft."""
+    if kind == "samples":
+        record = translation.sample_record()
+        return json_line(
+            record | {key: fields[key] for key in fields if key not in record}
+        ).encode()
     if kind == "histories":
         assert translation.history is not None
         return history_line(translation.history)

@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -97,7 +97,7 @@ def _pieces(source: Source, row: Format, options: Options) -> Iterator[Piece]:
             yield Piece(path, item.id, item)
 
 
-def undecoded_lines(path: PathLike) -> Iterator[bytes]:
+def undecoded_lines(path: PathLike) -> Generator[bytes]:
     """A text file's lines. `decoded_line` finishes each, so that a bad one spoils no other."""
     with open_source(path) as source:
         source.chunk_bytes = 2**16  # many such files may be open at once

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from forestmbr.nmt.recording import record
     from forestmbr.nmt.sampling import epsilon_samples
     from forestmbr.nmt.step_model import StepModel
-    from forestmbr.nmt.translation import translate
+    from forestmbr.nmt.translation import generate, translate
 else:
     __getattr__, __dir__ = lazy_exports(__name__, torch="transformers", transformers="transformers")
 
@@ -23,6 +23,7 @@ __all__ = [
     "StepModel",
     "TransformersModel",
     "epsilon_samples",
+    "generate",
     "history_from_steps",
     "later_stage",
     "lattice",

@@ -2,7 +2,7 @@
 
 import inspect
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -15,6 +15,7 @@ from forestmbr.core.arrays import Floats
 from forestmbr.core.errors import InputError, check_count
 from forestmbr.core.history import BeamHistory
 from forestmbr.nmt.attention_states import PADDING, AttentionStates, cache_of, tensors_of
+from forestmbr.nmt.generation import check_resumable, check_unsampled
 from forestmbr.nmt.recording import Hooks, setting_finder
 from forestmbr.nmt.spelling import Spelling
 from forestmbr.nmt.step_model import Continuations, Prefix
@@ -42,13 +43,17 @@ class TransformersModel:
     ) -> None:
         if "input_ids" not in inputs:
             raise InputError("only a model that reads text can resume prefixes")
+        check_unsampled(options)
+        self._given = options
         self._model, self._options = model, {"do_sample": False, **options}
         self._greedy = setting_finder(model, options)("num_beams", 1) == 1
         self.spelling = tokenizer if isinstance(tokenizer, Spelling) else Spelling(tokenizer)
-        self._own_criteria = options.get("stopping_criteria") or []
         if line_ends := list(self.spelling.line_ends):
             at_line_end = partial(_ends_with, torch.tensor(line_ends, device=model.device))
-            self._options["stopping_criteria"] = [*self._own_criteria, at_line_end]
+            self._options["stopping_criteria"] = [
+                *(options.get("stopping_criteria") or []),
+                at_line_end,
+            ]
         self._ids = inputs["input_ids"].to(model.device)
         self._mask = inputs.get("attention_mask", torch.ones_like(self._ids)).to(model.device)
         self._encoded: torch.Tensor | None = None
@@ -101,6 +106,19 @@ class TransformersModel:
     @torch.no_grad()
     def continuations(self, prefixes: Sequence[Request], k: int) -> list[Continuations]:
         check_count("k", k)
+        found: dict[Request, Continuations] = {}
+        for group, scores in self.log_probs(prefixes):
+            tokens = best_entries(scores[:, None], scores.new_zeros((len(group), 1)), k)
+            rows = zip(tokens.tolist(), scores.gather(1, tokens).tolist(), strict=True)
+            for request, row in zip(group, rows, strict=True):
+                found[request] = list(dict(zip(*row, strict=True)).items())
+        return [found[request] for request in prefixes]
+
+    @torch.no_grad()
+    def log_probs(
+        self, prefixes: Sequence[Request]
+    ) -> Iterator[tuple[list[Request], torch.Tensor]]:
+        """Yield groups of the prefixes, with a row over the whole vocabulary for each."""
         self._check(prefixes)
         if not self._paths:
             first_step = _ONE_ROW | {"stopping_criteria": [_stop]}
@@ -112,21 +130,11 @@ class TransformersModel:
         for _, level in itertools.groupby(sorted(ancestors, key=_depth), _depth):
             for group in self._groups(level):
                 self._forward(group)
-        found: dict[Request, Continuations] = {}
         for group in self._groups(set(prefixes)):
-            scores = self._log_probs(group, self._forward(group))
-            tokens = best_entries(scores[:, None], scores.new_zeros((len(group), 1)), k)
-            rows = zip(tokens.tolist(), scores.gather(1, tokens).tolist(), strict=True)
-            for request, row in zip(group, rows, strict=True):
-                found[request] = list(dict(zip(*row, strict=True)).items())
-        return [found[request] for request in prefixes]
+            yield group, self._processed(group, self._forward(group))
 
     def _check(self, prefixes: Sequence[Request]) -> None:
-        if self._own_criteria:
-            raise InputError(
-                "stopping_criteria apply only to the search, not to the later stage or sampling; "
-                "list the tokens that end an output as eos_token_id"
-            )
+        check_resumable(self._given)
         # On a GPU, a token that has no embedding would spoil the device for the whole process.
         size = self._model.get_output_embeddings().out_features
         for sentence, prefix in prefixes:
@@ -239,7 +247,7 @@ class TransformersModel:
         self._keep(own, requests)
         return logits[:, -1].float()
 
-    def _log_probs(self, requests: list[Request], logits: torch.Tensor) -> torch.Tensor:
+    def _processed(self, requests: list[Request], logits: torch.Tensor) -> torch.Tensor:
         """As in generate(), greedy search processes logits and beam search log probabilities."""
         scores = logits if self._greedy else logits.log_softmax(-1)
         for row, (sentence, prefix) in enumerate(requests if self._is_processed else ()):

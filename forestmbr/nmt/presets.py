@@ -19,12 +19,17 @@ from forestmbr.decoding.options import METRIC, SAMPLES, SEED, K
 from forestmbr.formats.options import JOIN, SCALE, WORD_REWARD
 from forestmbr.metrics.catalog import MetricLike
 from forestmbr.nmt import defaults
+from forestmbr.nmt.generation import WARPERS, check_generation, check_shaping
 
 if TYPE_CHECKING:
     from forestmbr.nmt.translation import Batch, Translation
 
 _WINDOW = 64  # batches whose sentences are sorted by length together
 _BEAM = Option("The beam's size, B.", "N", least=1)
+_EPSILON = Option(
+    "The least probability of a token.",
+    unset=f"{defaults.EPSILON}, or 0 with --temperature, --top-k or --top-p",
+)
 _LATTICE_OPTIONS = "k", "scale", "word_reward", "join", "samples"
 _PRESETS: dict[str, Declaration] = {}
 
@@ -154,10 +159,23 @@ def _sampling(
     *,
     metric: Annotated[MetricLike, METRIC] = "chrf",
     samples: Annotated[int, SAMPLES] = defaults.SAMPLES,
-    epsilon: Annotated[float, Option("The least probability of a token.")] = defaults.EPSILON,
+    epsilon: Annotated[float | None, _EPSILON] = None,
+    temperature: Annotated[float | None, Option("Divide the logits by this.", "T")] = None,
+    top_k: Annotated[int | None, Option("Draw from the K likeliest tokens.", "K")] = None,
+    top_p: Annotated[
+        float | None, Option("Draw from the likeliest tokens that add up to this probability.", "P")
+    ] = None,
     seed: Annotated[int, SEED] = 0,
+    **options: Any,
 ) -> "list[Translation]":
-    return batch.sampled("mbr", {"metric": metric}, samples=samples, epsilon=epsilon, seed=seed)
+    """Draw samples, and choose among them by MBR, whose options for a list apply."""
+    shaping = {"epsilon": epsilon, "temperature": temperature, "top_k": top_k, "top_p": top_p}
+    options |= {"metric": metric, "seed": seed}
+    return batch.sampled("mbr", options, samples=samples, seed=seed, **shaping)
+
+
+_FOR_LISTS = {key: each for key, each in RULES["mbr"].options.items() if key != "k"}
+_PRESETS["sampling"] = _merged(_PRESETS["sampling"], RULES["mbr"]._replace(options=_FOR_LISTS))
 
 
 def translation_rules() -> dict[str, Declaration]:
@@ -168,6 +186,12 @@ def translation_rules() -> dict[str, Declaration]:
 class Prompting:
     """How sources become a model's inputs."""
 
+    chat: Annotated[
+        bool, Option("Apply the model's chat template, and keep answers of several lines.")
+    ] = False
+    system: Annotated[
+        str | None, Option("Chat, with this system message where there is none.", "TEXT")
+    ] = None
     prefix: Annotated[str, Option("Put this before each line.")] = ""
     suffix: Annotated[str, Option("Put this after each line.")] = ""
     source_lang: Annotated[str | None, Option("NLLB and the like: such as eng_Latn.", "CODE")] = (
@@ -178,7 +202,12 @@ class Prompting:
     )
     batch_size: Annotated[
         int | None,
-        Option("Sentences in a batch.", "N", least=1, unset=f"{defaults.BATCH_ROWS} / B"),
+        Option(
+            "Sentences in a batch.",
+            "N",
+            least=1,
+            unset=f"{defaults.BATCH_ROWS} / B, or / the samples of a chat",
+        ),
     ] = None
     max_new_tokens: Annotated[
         int | None, Option("The longest output.", "N", least=1, unset=str(defaults.MAX_NEW_TOKENS))
@@ -196,17 +225,32 @@ class Method:
     prompting: Prompting
     generation: Mapping[str, Any]
     """What goes to ``model.generate``."""
+    shaping: Mapping[str, Any]
+    """Its options for sampling that have no flag, such as ``min_p``."""
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> "Method":
         rules, others = translation_rules(), dict(keywords)
-        own = {name: others.pop(name, None) for name in all_options(rules.values())}
+        # With do_sample, transformers shapes the distribution itself, before epsilon applies.
+        names = all_options(rules.values()).keys() - (WARPERS if others.get("do_sample") else ())
+        own = {name: others.pop(name, None) for name in sorted(names)}
         if own["policy"] is not None and given({"alpha": own["alpha"], "beta": own["beta"]}):
             raise InputError(defaults.POLICY_CLASH)
-        if "num_beams" in others:
-            raise InputError("give the beam's size as beam=")
-        rule = Rule(others.pop("rule", None) or defaults.RULE, own, rules)
-        return cls(rule, Prompting(**take(others, Prompting)), others)
+        default = "sampling" if given(own).keys() & WARPERS.keys() else defaults.RULE
+        rule = Rule(others.pop("rule", None) or default, own, rules)
+        prompting, sampling = Prompting(**take(others, Prompting)), _samples(rule)
+        check_generation(others, sampling=sampling)
+        check_shaping(rule.options)
+        shaped = WARPERS if sampling and not others.get("do_sample") else ()
+        return cls(rule, prompting, others, given({n: others.pop(n, None) for n in shaped}))
+
+    @property
+    def samples(self) -> bool:
+        return _samples(self.rule)
+
+    @property
+    def chats(self) -> bool:
+        return self.prompting.chat or self.prompting.system is not None
 
     @property
     def beam(self) -> int:
@@ -214,7 +258,10 @@ class Method:
 
     @property
     def batch_size(self) -> int:
-        return self.prompting.batch_size or max(1, defaults.BATCH_ROWS // self.beam)
+        """A chat's long samples share few prefixes, so each takes a row's memory."""
+        apart = self.chats and self.samples
+        rows = int(self.rule.options.get("samples", defaults.SAMPLES)) if apart else self.beam
+        return self.prompting.batch_size or max(1, defaults.BATCH_ROWS // rows)
 
     @property
     def window(self) -> int:
@@ -226,5 +273,11 @@ class Method:
             "rule": self.rule.name,
             **self.rule.options,
             **asdict(self.prompting),
+            "chat": self.chats or None,
             **self.generation,
+            **self.shaping,
         }
+
+
+def _samples(rule: Rule) -> bool:
+    return "epsilon" in rule.declaration(None).options

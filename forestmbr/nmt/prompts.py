@@ -29,17 +29,32 @@ def tokenized(
     output: int,
     *,
     first: int = 0,
+    templated: bool = False,
 ) -> list[list[int]]:
-    """Each prompt's tokens. One that the model has no room for is an error."""
+    """Each prompt's tokens. One that the model has no room for is an error.
+
+    A template writes its own special tokens, so none are added to it.
+    """
+
+    def opened(prompt: str) -> bool:
+        start = None if model.config.is_encoder_decoder else tokenizer.bos_token
+        return bool(start and prompt.startswith(start))
+
     if source_lang is not None:
         language_token(tokenizer, source_lang)
         original, tokenizer.src_lang = tokenizer.src_lang, source_lang
     try:
-        encoded = [tokenizer(prompt, verbose=False)["input_ids"] for prompt in prompts]
+        encoded = [
+            tokenizer(
+                prompt, verbose=False, add_special_tokens=not (templated or opened(prompt))
+            ).input_ids
+            for prompt in prompts
+        ]
     finally:
         if source_lang is not None:
             tokenizer.src_lang = original
     room, remedy = min(_positions(model), tokenizer.model_max_length), "split it into sentences"
+    remedy = "shorten it" if templated else remedy
     if not model.config.is_encoder_decoder:
         room, remedy = room - output, f"{remedy}, or lower max_new_tokens from {output}"
     for line, tokens in enumerate(encoded, first + 1):

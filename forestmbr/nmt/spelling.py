@@ -15,10 +15,11 @@ _MARKS: dict[Units, str] = {"sentencepiece": "▁", "byte-bpe": "Ġ", "bpe": "@@
 class Spelling:
     """A tokeniser's subword scheme, and the symbol of each token in it.
 
-    With ``one_line``, a token that holds a line break ends the text there.
+    With ``one_line``, a token that holds a line break ends the text there. The tokens ``ends``
+    spell nothing, whether the tokeniser counts them as special or not.
     """
 
-    def __init__(self, tokenizer: Any, *, one_line: bool = False) -> None:
+    def __init__(self, tokenizer: Any, *, one_line: bool = False, ends: Iterable[int] = ()) -> None:
         self._tokenizer = tokenizer
         self.units = _units_of(tokenizer)
         spaced = tokenizer.encode("the end .", add_special_tokens=False)
@@ -30,6 +31,7 @@ class Spelling:
                 if found := line_break.search(symbol):
                     self._symbols[token] = symbol[: found.start()]
         self.line_ends = frozenset(self._symbols)
+        self._symbols |= dict.fromkeys(ends, "")
 
     def symbols(self, tokens: Iterable[int]) -> dict[int, str]:
         """A special token's symbol is "": whatever decoding leaves out is not a word."""

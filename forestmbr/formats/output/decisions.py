@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
-from forestmbr.core.errors import InputError
+from forestmbr.core.errors import InputError, warn
 from forestmbr.core.options import Option, check_fields
 from forestmbr.formats.output.lines import barred_line, json_line, one_line
 
@@ -42,6 +42,14 @@ class Form:
         if self.ids and decision.id.split() != [decision.id]:
             raise InputError("the id is empty or has white space, so it needs --json")
         return f"{decision.id} {line}" if self.ids else line
+
+    def on_one_line(self, decision: "Decision") -> "Decision":
+        """Escape the line breaks of a decision's texts, if this form has no room for them."""
+        shown = [] if self.as_json else decision.top(self.nbest or 1)
+        broken = [text for text, _ in shown if "\n" in text or "\r" in text]
+        if broken:
+            warn("line breaks within an answer are written as \\n; --json keeps them as they are")
+        return decision.respelled({t: t.replace("\n", "\\n").replace("\r", "\\r") for t in broken})
 
     def usable_id(self, id: str) -> str:
         """Return an id for a bad sentence's empty output, as the id may be the very fault."""

@@ -1,0 +1,61 @@
+"""Drawing tokens from a whole vocabulary, under a temperature, top-p and the like."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+
+from forestmbr.core.errors import InputError
+from forestmbr.nmt.adapter import TransformersModel
+from forestmbr.nmt.generation import WARPERS
+from forestmbr.nmt.sampling import Draw, Drawn, Draws
+
+_ROWS = 64  # draws at once, each with a row as wide as the vocabulary
+
+
+def warped_draw(
+    model: TransformersModel, seeds: Sequence[int], options: Mapping[str, Any], device: Any
+) -> Draw:
+    """Draw from the distribution that ``generate(do_sample=True, **options)`` would draw from."""
+    warpers = transformers.LogitsProcessorList(
+        _warper(name, value) for name, value in options.items()
+    )
+    generators = [
+        torch.Generator(device).manual_seed(int(np.random.default_rng(seed).integers(2**63)))
+        for seed in seeds
+    ]
+
+    def draw(live: Sequence[Drawn]) -> Draws:
+        times = {drawn[:2]: drawn.times for drawn in live}
+        found = {}
+        for group, log_probs in model.log_probs(list(times)):
+            shares = warpers(None, log_probs.clone()).softmax(-1)
+            for request, own, row in zip(group, log_probs, shares, strict=True):
+                tokens = torch.cat(list(_tokens(row, times[request], generators[request[0]])))
+                tokens, counts = tokens.unique(return_counts=True)
+                columns = tokens.tolist(), own[tokens].tolist(), counts.tolist()
+                found[request] = list(zip(*columns, strict=True))
+        return [found[request] for request in times]
+
+    return draw
+
+
+def _tokens(shares: torch.Tensor, times: int, generator: torch.Generator) -> Iterator[torch.Tensor]:
+    """One draw a row is a race among the tokens, which a batch's rounding hardly ever sways.
+
+    Several draws from one row would go by running sums, where rounding moves every rare token.
+    """
+    if shares.isnan().any():
+        raise InputError("the generation options leave no token to draw")
+    for start in range(0, times, _ROWS):
+        rows = shares.expand(min(_ROWS, times - start), -1)
+        yield torch.multinomial(rows, 1, generator=generator)
+
+
+def _warper(name: str, value: Any) -> Any:
+    try:
+        return getattr(transformers, WARPERS[name])(value if name == "top_k" else float(value))
+    except ValueError as error:
+        raise InputError(str(error).replace("`", "")) from None
