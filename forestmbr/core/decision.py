@@ -29,7 +29,9 @@ class Decision:
     """Each hypothesis's derivation, if they came from a forest."""
 
     approximations: tuple[str, ...] = ()
-    """What fell short of exact: the ``search``, the path ``posteriors`` or the ``evidence``."""
+    """What fell short of exact: the ``search``, path ``posteriors``, ``evidence`` or ``gains``."""
+    calls: int | None = None
+    """Under a budget of calls: how many pairs of texts the metric scored."""
     confidences: tuple[float, ...] | None = None
     """By the rule word-error: the probability of each chosen word."""
     confusion_network: tuple[dict[str, float], ...] | None = None

@@ -98,7 +98,7 @@ def pairwise(
     pairs = [_as_pair(own, others, units, pad_id) for own, others, _ in sentences]
     if placement is None:
         asked = [Comparison(*pair, s[2]) for pair, s in zip(pairs, sentences, strict=True)]
-        results = [_matrix(metric, *each) for each in _prepared(metric, asked)]
+        results = [matrix_of(metric, *each) for each in _prepared(metric, asked)]
     else:
         results = _on_device(metric, pairs, placement)
     if batch and not stacked:
@@ -167,7 +167,7 @@ def _prepared(metric: Metric, comparisons: Sequence[Comparison]) -> Iterator[Com
         yield from batch
 
 
-def _matrix(metric: Metric, hypotheses: Texts, evidence: Texts, source: str | None) -> Floats:
+def matrix_of(metric: Metric, hypotheses: Texts, evidence: Texts, source: str | None) -> Floats:
     (own, rows), (others, columns) = hypotheses.distinct, evidence.distinct
     return _assembled(metric.tiles(own, others, source) if own and others else (), rows, columns)
 

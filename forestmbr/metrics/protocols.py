@@ -191,6 +191,10 @@ class QualityMetric(Metric):
     ) -> Floats:
         return self.scores(hypotheses, source)
 
+    def pair_scorer(self, hypotheses: Texts, evidence: Texts, source: str | None) -> PairScorer:
+        scores = self.scores(hypotheses, source)
+        return lambda rows, _: scores[rows]
+
 
 class FeatureMetric(Metric):
     """S(e; features of e'). Consensus puts expected features in their place."""

@@ -87,7 +87,7 @@ def test_an_output_that_never_ends_is_reported(rule):
         ({"rule": "beam", "alpha": 1}, "belongs to later-stage"),
         ({"beam": 0}, "beam must be"),
         ({"target_lang": "de"}, "no language codes"),
-        ({"rule": "sampling", "epsilon": 0}, "epsilon must be"),
+        ({"rule": "sampling", "epsilon": -0.1}, "epsilon must be"),
     ],
 )
 def test_options_that_cannot_apply_are_refused(options, message):

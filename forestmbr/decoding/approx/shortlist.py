@@ -8,7 +8,7 @@ from forestmbr.core.errors import InputError, check_count
 from forestmbr.metrics.catalog import MetricLike, resolve_metric
 
 if TYPE_CHECKING:
-    from forestmbr.core.arrays import Floats
+    from forestmbr.core.arrays import Floats, Longs
     from forestmbr.core.texts import Texts
     from forestmbr.decoding.problem import Problem
     from forestmbr.metrics.protocols import Metric
@@ -43,12 +43,19 @@ class Shortlist(NamedTuple):
         """Return each distinct hypothesis's gain by the costly metric, or -inf if it is cut."""
         import numpy as np
 
+        texts, kept = problem.texts.distinct[0], self.kept(problem, expect)
+        gains = np.full(len(texts), -np.inf)
+        gains[kept] = expect(costly, texts.take(kept))
+        return gains
+
+    def kept(self, problem: "Problem", expect: "Callable[[Metric, Texts], Floats]") -> "Longs":
+        """Return the places of the best among the distinct hypotheses, in their order."""
+        import numpy as np
+
         from forestmbr.core.decision import rank
 
         texts, places = problem.texts.distinct
         rough = np.full(len(texts), -np.inf)
         rough[places[problem.allowed]] = 0.0
         rough += expect(self.metric, texts)
-        kept, gains = np.sort(rank(rough)[: self.size]), np.full(len(texts), -np.inf)
-        gains[kept] = expect(costly, texts.take(kept))
-        return gains
+        return np.sort(rank(rough)[: self.size])

@@ -27,6 +27,11 @@ SHORTLIST = Option(
     "METRIC:SIZE",
     loader=Shortlist.of,
 )
+_CALLS = Option(
+    "Score at most N pairs of texts a sentence, for a costly metric. Gains are then estimates.",
+    "N",
+    least=1,
+)
 _DEVICE = Option(
     "Run BLEU, chrF or a pretrained metric on this torch device, such as cuda.",
     "NAME",
@@ -46,6 +51,7 @@ def mbr(
     seed: Annotated[int, SEED] = 0,
     weighting: Annotated[Weighting | None, WEIGHTING] = None,
     shortlist: Annotated[ShortlistLike | None, SHORTLIST] = None,
+    calls: Annotated[int | None, _CALLS] = None,
     source: str | None = None,
     pad_id: int | None = None,
     device: Annotated["str | torch.device | None", _DEVICE] = None,
@@ -66,6 +72,9 @@ def mbr(
         source: The source text, for a batched metric. By default, that of the candidates.
         pad_id: The padding among token ids.
     """
+    import numpy as np
+
+    from forestmbr.decoding.approx.budget import decide_within
     from forestmbr.decoding.expectations import consensus_gains
     from forestmbr.decoding.problem import pose
     from forestmbr.metrics.pairwise import expected_gains, place
@@ -85,13 +94,17 @@ def mbr(
         return problem.decide("mbr", consensus_gains(problem, metric))
 
     (texts, places), (others, probabilities) = problem.texts.distinct, problem.distribution
+    source = getattr(evidence, "source", None) if source is None else source
     expect = partial(
         expected_gains,
         evidence=others,
         probabilities=probabilities,
-        source=getattr(evidence, "source", None) if source is None else source,
+        source=source,
         placement=placement,
     )
     cuts = short is not None and short.size < len(texts)
+    if calls is not None:
+        kept = short.kept(problem, expect) if short and cuts else np.arange(len(texts))
+        return decide_within(problem, metric.on(placement), kept, source, calls=calls, seed=seed)
     gains = short.gains(problem, metric, expect) if short and cuts else expect(metric, texts)
     return problem.decide("mbr", gains[places])

@@ -63,7 +63,7 @@ class Form:
     def _record(self, decision: "Decision") -> dict[str, Any]:
         record = {"id": decision.id, "text": decision.text, "gain": decision.gain}
         record |= {"empty": True} if decision.empty else {"index": decision.index}
-        for name in "approximations", "confidences", "confusion_network":
+        for name in "approximations", "calls", "confidences", "confusion_network":
             if getattr(decision, name):
                 record[name] = getattr(decision, name)
         if self.nbest is not None:
