@@ -25,7 +25,6 @@ from forestmbr.formats.records.conversations import (
     text_of,
 )
 from forestmbr.metrics.catalog import MetricLike, resolve_metric
-from forestmbr.metrics.protocols import MatchMetric
 from forestmbr.nmt.adapter import TransformersModel
 from forestmbr.nmt.chat import has_marks, templated, turn_ends
 from forestmbr.nmt.defaults import EPSILON, RULE
@@ -353,8 +352,4 @@ class Batch:
     def _device(self, metric: MetricLike) -> str | None:
         """Return the model's accelerator, if it has one and the metric can run there."""
         device = self._translator.model.device
-        return (
-            str(device)
-            if device.type != "cpu" and isinstance(resolve_metric(metric), MatchMetric)
-            else None
-        )
+        return str(device) if device.type != "cpu" and resolve_metric(metric).uses_device else None
