@@ -19,7 +19,7 @@ def warped_draw(
     model: TransformersModel, seeds: Sequence[int], options: Mapping[str, Any], device: Any
 ) -> Draw:
     """Draw from the distribution that ``generate(do_sample=True, **options)`` would draw from."""
-    warpers = transformers.LogitsProcessorList(
+    warpers: Any = transformers.LogitsProcessorList(
         _warper(name, value) for name, value in options.items()
     )
     generators = [
@@ -34,7 +34,7 @@ def warped_draw(
             shares = warpers(None, log_probs.clone()).softmax(-1)
             for request, own, row in zip(group, log_probs, shares, strict=True):
                 tokens = torch.cat(list(_tokens(row, times[request], generators[request[0]])))
-                tokens, counts = tokens.unique(return_counts=True)
+                tokens, counts = torch.unique(tokens, return_counts=True)
                 columns = tokens.tolist(), own[tokens].tolist(), counts.tolist()
                 found[request] = list(zip(*columns, strict=True))
         return [found[request] for request in times]

@@ -200,6 +200,13 @@ def test_saved_samples_decode_to_the_same_choices(cli, folder, tmp_path):
     assert [each.counts.sum() for each in fm.read(saved)] == [9, 9, 9, 1, 9, 9]
 
 
+def test_sampling_takes_the_options_of_mbr(chat):
+    options = {"rule": "sampling", "temperature": 2, "samples": 20, "max_new_tokens": 6}
+    for own in {"extract": "[ab]"}, {"metric": "wer", "calls": 50}:
+        (found,) = fm.nmt.generate(*chat, [[USER]], **options, **own)
+        assert found.decision.gains.tolist() == fm.mbr(found.samples, **own).gains.tolist()
+
+
 def test_plain_output_has_one_line_an_answer(chat, tmp_path):
     (tmp_path / "in.txt").write_text("the end\n")
     forced = forcing(chat, [10, NEWLINE, 14, END], [USER])

@@ -40,6 +40,17 @@ class Shortlist(NamedTuple):
     def files(self) -> Sequence[str]:
         return self.metric.files
 
+    def gains(
+        self, problem: "Problem", costly: "Metric", expect: "Callable[[Metric, Texts], Floats]"
+    ) -> "Floats":
+        """Return each distinct hypothesis's gain by the costly metric, or -inf if it is cut."""
+        import numpy as np
+
+        texts, kept = problem.texts.distinct[0], self.kept(problem, expect)
+        gains = np.full(len(texts), -np.inf)
+        gains[kept] = expect(costly, texts.take(kept))
+        return gains
+
     def kept(self, problem: "Problem", expect: "Callable[[Metric, Texts], Floats]") -> "Longs":
         """Return the places of the best among the distinct hypotheses, in their order."""
         import numpy as np
