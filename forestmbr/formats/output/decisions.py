@@ -51,8 +51,8 @@ class Form:
 
     def on_one_line(self, decision: "Decision") -> "Decision":
         """Escape the line breaks of a decision's texts, if this form has no room for them."""
-        shown = [] if self.as_json else decision.top(self.nbest or 1)
-        broken = [text for text, _ in shown if "\n" in text or "\r" in text]
+        shown = [] if self.as_json else decision.hypotheses if self.nbest else [decision.text]
+        broken = [text for text in shown if "\n" in text or "\r" in text]
         if broken:
             warn("line breaks within an answer are written as \\n; --json keeps them as they are")
         return decision.respelled({t: t.replace("\n", "\\n").replace("\r", "\\r") for t in broken})
