@@ -179,6 +179,8 @@ class Pretrained(Metric):
 
 @lru_cache(maxsize=8)
 def _loaded(kind: Callable[..., Encoder], name: str, *options: Any, stamps: object) -> Encoder:
+    if name.startswith((".", "/")) and not Path(name).exists():
+        raise SetupError(f"{name}: there is no such model folder")
     try:
         with _quietly():
             return kind(name, *options)

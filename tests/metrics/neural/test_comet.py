@@ -73,6 +73,7 @@ def test_a_missing_source_is_named_before_any_model_is_loaded(cli, flag):
     [
         ("comet:model=like-kiwi", "write comet-qe:model=like-kiwi"),
         ("comet-qe:model=like-wmt22", "write comet:model=like-wmt22"),
+        ("comet:model=./absent", "no such model folder"),
         ("comet:model=encoder", "encoder: cannot load the metric's model"),
     ],
 )
