@@ -234,7 +234,8 @@ class _Worker:
         if not isinstance(source, str):
             translation, fields = translation.named(source.id), {**fields, **source.fields}
         decision, form = translation.decision, self.form
-        extras = [_stored(translation, kind, fields) for kind in self.saving] if form else []
+        saved = fields | {"source": text_of(source)}  # `decode` must give metrics the same one
+        extras = [_stored(translation, kind, saved) for kind in self.saving] if form else []
         if fault is None:
             try:
                 with warnings.catch_warnings(record=True) as caught:

@@ -222,6 +222,8 @@ def test_plain_output_has_one_line_an_answer(chat, tmp_path):
     ("line", "message"),
     [
         ('{"messages": [{"role": "user"', "bad JSON"),
+        ("{", "one whole conversation on each line"),
+        ("[{'role': 'user', 'content': 'a'}]", "bad JSON"),
         ('{"question": "a"}', 'the field "messages"'),
         ('{"messages": []}', "a list of messages"),
         ('[{"role": "user", "content": [{"type": "image_url"}]}]', "must be text"),

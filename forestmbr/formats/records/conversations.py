@@ -10,7 +10,8 @@ from forestmbr.formats.scan.json_values import parse_json
 
 Message: TypeAlias = Mapping[str, Any]
 
-_RECORD = re.compile(r'\s*(\[\s*)?\{\s*"')
+# A lone bracket opens indented JSON, whose lines must not be taken for prompts.
+_RECORD = re.compile(r"""\s*(\[\s*)?\{\s*["'}]|\s*[\[{]\s*$""")
 _SHAPE = 'a conversation is a list of messages such as {"role": "user", "content": "Hello"}'
 
 
@@ -59,6 +60,8 @@ def read_prompt(line: str, place: str, *, chat: bool) -> Prompt:
         raise InputError(f"{place}: this line holds messages, so give --chat")
     if not chat or not _RECORD.match(line):
         return line
+    if line.strip() in ("[", "{"):
+        raise InputError(f"{place}: expected one whole conversation on each line")
     record = parse_json(line, place)
     try:
         return conversation(record)
