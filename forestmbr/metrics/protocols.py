@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias, get_type_hints
+from numbers import Real
+from typing import TYPE_CHECKING, Literal, NamedTuple, Self, TypeAlias, get_type_hints
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from forestmbr.core.arrays import Floats, Ints, Longs
 from forestmbr.core.errors import InputError, check_choice, check_count
 from forestmbr.core.options import Option, bare
 from forestmbr.core.texts import Texts
+from forestmbr.metrics.catalog import MetricLike, resolve_metric
 from forestmbr.metrics.matches import Tile, match_tiles
 from forestmbr.metrics.occurrences import Occurrences, ngram_totals, number_occurrences
 from forestmbr.metrics.splitting import Splitter
@@ -98,7 +100,8 @@ class Metric(ABC):
     @property
     def uses_device(self) -> bool:
         """Whether it can run on a torch device that the user names."""
-        return any(term.uses_device for term in self._parts)
+        # Counting terms go there only all together, as one `MatchMetric`.
+        return any(t.uses_device and not isinstance(t, MatchMetric) for t in self._parts)
 
     def on(self, placement: Placement | None) -> Metric:
         """Return the metric with its model on a device, if it has a model."""
@@ -146,6 +149,22 @@ class Metric(ABC):
     def with_terms(self, change: Callable[[Metric], Metric]) -> Metric:
         """Return the metric with each of its `terms` changed."""
         return change(self)
+
+    def __mul__(self, weight: float) -> Metric:
+        from forestmbr.metrics.sums import weighted_sum
+
+        return weighted_sum([(weight, self)]) if isinstance(weight, Real) else NotImplemented
+
+    def __add__(self, other: MetricLike) -> Metric:
+        """The sum with a metric, or with a name or a function, as in ``0.5 * BLEU() + "chrf"``."""
+        from forestmbr.metrics.sums import weighted_sum
+
+        return weighted_sum([(1.0, self), (1.0, resolve_metric(other))])
+
+    def __radd__(self, other: MetricLike | Literal[0]) -> Metric:
+        return self if other == 0 else resolve_metric(other) + self  # sum() starts from 0
+
+    __rmul__ = __mul__
 
     @abstractmethod
     def tiles(

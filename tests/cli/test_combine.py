@@ -1,6 +1,10 @@
 import json
+import pickle
 
 import pytest
+
+import forestmbr as fm
+from forestmbr.decoding.catalog import RULES
 
 SYSTEMS = {
     "a.txt": "the cat sat\n\nit rains\n",
@@ -75,3 +79,45 @@ def test_the_report_compares_with_the_best_system(cli):
 
 def test_a_flag_without_a_meaning_is_refused(cli):
     assert "--scale does not apply" in cli("combine", *SYSTEMS, "--scale", 2).stderr
+
+
+@pytest.mark.parametrize("rule", [None, *RULES])
+def test_a_run_can_be_pickled(rule):
+    run = fm.combine(list(SYSTEMS), rule=rule)
+    assert [each.text for each in pickle.loads(pickle.dumps(run))] == [each.text for each in run]
+
+
+def test_system_weights_may_be_an_iterator():
+    run = fm.combine(list(SYSTEMS), system_weights=map(float, "910"))
+    assert [decision.index for decision in run] == [0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "scale = 0.5",
+        "samples = 5",
+        'weighting = "scores"',
+        'search = "forest"',
+        'join = "words"\nunits = "sentencepiece"',
+    ],
+)
+def test_settings_for_scored_inputs_are_left_out_with_a_warning(cli, tmp_path, setting):
+    (tmp_path / "s.toml").write_text(f'format = "forestmbr-settings"\nversion = 1\n{setting}')
+    plain = cli("combine", *SYSTEMS, "--references", "a.txt")
+    result = cli("combine", *SYSTEMS, "--references", "a.txt", "--settings", "s.toml")
+    assert f"the setting {setting.split()[0]} is not used" in result.stderr
+    assert (result.stdout, result.stderr.endswith(plain.stderr)) == (plain.stdout, True)
+
+
+def test_logprobs_are_refused_unless_they_have_evidence_to_score(cli):
+    result = cli("combine", *SYSTEMS, "--hypotheses", "a.txt", "-n", 1, "--logprobs", "b.txt")
+    assert (result.exit_code, "--logprobs does not apply" in result.stderr) == (2, True)
+
+
+def test_stored_subword_units_do_not_join_plain_words_in_silence(cli, tmp_path):
+    settings = 'format = "forestmbr-settings"\nversion = 1\nunits = "sentencepiece"'
+    (tmp_path / "s.toml").write_text(settings)
+    assert "give --units text" in cli("combine", *SYSTEMS, "--settings", "s.toml").stderr
+    result = cli("combine", *SYSTEMS, "--settings", "s.toml", "--units", "text")
+    assert (result.stdout, result.stderr) == (cli("combine", *SYSTEMS).stdout, "")
