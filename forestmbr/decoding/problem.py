@@ -82,12 +82,8 @@ class Problem:
     def allowed(self) -> Bools:
         """Which hypotheses may be chosen: not the entries that the model rules out."""
         own = self.hypotheses
-        left = self.kept[0] if self.kept else np.ones(len(own), np.bool_)
-        if own is self.evidence and own.scores is not None and own.kind != "samples":
-            possible: Bools = own.scores > -np.inf
-            if possible.any():
-                return possible & left
-        return left
+        allowed = own.allowed if own is self.evidence else np.ones(len(own), np.bool_)
+        return allowed & self.kept[0] if self.kept else allowed
 
     def bound(self, metric: Metric) -> Metric:
         """Return the metric with the scores that it takes from the hypotheses' fields."""

@@ -47,12 +47,12 @@ _CALLS = Option(
     "N",
     least=1,
 )
-_DEVICE = Option(
+DEVICE = Option(
     "Run BLEU, chrF or a pretrained metric on this torch device, such as cuda.",
     "NAME",
     stored=False,
 )
-_DEVICE_MEMORY = Option("How many GiB the work may use there.", "GIB", stored=False)
+DEVICE_MEMORY = Option("How many GiB the work may use there.", "GIB", stored=False)
 
 
 @rule("mbr")
@@ -71,8 +71,8 @@ def mbr(
     calls: Annotated[int | None, _CALLS] = None,
     source: str | None = None,
     pad_id: int | None = None,
-    device: Annotated["str | torch.device | None", _DEVICE] = None,
-    device_memory: Annotated[float, _DEVICE_MEMORY] = 1.0,
+    device: Annotated["str | torch.device | None", DEVICE] = None,
+    device_memory: Annotated[float, DEVICE_MEMORY] = 1.0,
 ) -> "Decision":
     """Choose the hypothesis with the highest expected similarity: argmax E[S(e; e')].
 
