@@ -42,12 +42,17 @@ _EXTRACT = Option(
     loader=extractor,
     implies=(("metric", "exact"),),
 )
-_DEVICE = Option(
+_CALLS = Option(
+    "Score at most N pairs of texts a sentence, for a costly metric. Gains are then estimates.",
+    "N",
+    least=1,
+)
+DEVICE = Option(
     "Run BLEU, chrF or a pretrained metric on this torch device, such as cuda.",
     "NAME",
     stored=False,
 )
-_DEVICE_MEMORY = Option("How many GiB the work may use there.", "GIB", stored=False)
+DEVICE_MEMORY = Option("How many GiB the work may use there.", "GIB", stored=False)
 
 
 @rule("mbr")
@@ -63,10 +68,11 @@ def mbr(
     weighting: Annotated[Weighting | None, WEIGHTING] = None,
     shortlist: Annotated[ShortlistLike | None, SHORTLIST] = None,
     filter: Annotated[ShortlistLike | None, _FILTER] = None,
+    calls: Annotated[int | None, _CALLS] = None,
     source: str | None = None,
     pad_id: int | None = None,
-    device: Annotated["str | torch.device | None", _DEVICE] = None,
-    device_memory: Annotated[float, _DEVICE_MEMORY] = 1.0,
+    device: Annotated["str | torch.device | None", DEVICE] = None,
+    device_memory: Annotated[float, DEVICE_MEMORY] = 1.0,
 ) -> "Decision":
     """Choose the hypothesis with the highest expected similarity: argmax E[S(e; e')].
 
@@ -88,6 +94,7 @@ def mbr(
     """
     import numpy as np
 
+    from forestmbr.decoding.approx.budget import decide_within
     from forestmbr.decoding.ballot import on_answers
     from forestmbr.decoding.expectations import consensus_gains
     from forestmbr.decoding.matrix import by_matrix, is_matrix
@@ -99,7 +106,7 @@ def mbr(
     if is_matrix(metric):
         problem = pose(evidence, hypotheses, k=k, weighting=weighting, pad_id=pad_id)
         idle = {"extract": extract, "samples": samples, "shortlist": shortlist, "device": device}
-        return by_matrix(problem, metric, idle | {"filter": filter})
+        return by_matrix(problem, metric, idle | {"filter": filter, "calls": calls})
     metric = resolve_metric(metric)
     short = None if shortlist is None else Shortlist.of(shortlist)
     sieve = None if filter is None else Filter.of(filter)
@@ -139,8 +146,9 @@ def mbr(
     )
     left = np.unique(places[problem.allowed]) if sieve else np.arange(len(texts))
     if short and short.size < len(left):
-        gains = short.gains(problem, metric, expect)
-    else:
-        gains = np.full(len(texts), -np.inf)
-        gains[left] = expect(metric, texts.take(left) if sieve else texts)
+        left = short.kept(problem, expect)
+    if calls is not None:
+        return decide_within(problem, metric.on(placement), left, source, calls=calls, seed=seed)
+    gains = np.full(len(texts), -np.inf)
+    gains[left] = expect(metric, texts.take(left) if len(left) < len(texts) else texts)
     return problem.decide("mbr", gains[places])
