@@ -111,3 +111,13 @@ def test_tune_maximises_accuracy_and_saves_the_extraction(cli, tmp_path):
     cli("tune", "in.jsonl", *flags, "--references", "gold", "--folds", 2, "-o", "vote.toml")
     assert cli("decode", "in.jsonl", *flags).stdout == f"{samples[0]}\n" * 4
     assert cli("decode", "in.jsonl", "--settings", "vote.toml").stdout == f"{samples[1]}\n" * 4
+
+
+def test_tune_learns_whose_answers_to_trust():
+    lists = [
+        fm.Candidates([f"a {n}", "b -1", f"c {n if n % 4 == 0 else -1}"], systems=list("abc"))
+        for n in range(40)
+    ]
+    tuning = fm.training.tune(lists, list(map(str, range(40))), extract="last-number", jobs=1)
+    assert tuning.comparison.results["untuned"].score == 25
+    assert tuning.comparison.results["cross-validated"].score == 100

@@ -74,6 +74,8 @@ class Form:
                 record[name] = getattr(decision, name)
         if decision.votes is not None:
             record |= {"answer": decision.answer, "votes": decision.votes}
+        if decision.spans:
+            record["spans"] = [span._asdict() for span in decision.spans]
         if self.nbest is not None:
             best = decision.top(self.nbest)
             record["nbest"] = [{"text": text, "gain": gain} for text, gain in best]
