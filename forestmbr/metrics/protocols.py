@@ -1,15 +1,15 @@
-"""The three families of metric. Each is a similarity S(hypothesis; evidence), higher is better."""
+"""The families of metric. Each is a similarity S(hypothesis; evidence), higher is better."""
 
 from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Self, get_type_hints
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias, get_type_hints
 
 import numpy as np
 
-from forestmbr.core.arrays import Floats, Ints
+from forestmbr.core.arrays import Floats, Ints, Longs
 from forestmbr.core.errors import InputError, check_choice, check_count
 from forestmbr.core.options import Option, bare
 from forestmbr.core.texts import Texts
@@ -20,7 +20,12 @@ from forestmbr.metrics.splitting import Splitter
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from forestmbr.metrics.pairwise import Placement
+
 MAX_ORDER = 20
+
+PairScorer: TypeAlias = Callable[[Longs, Longs], Floats]
+"""Given rows and columns, returns the similarity in each cell ``(rows[i], columns[i])``."""
 
 
 class View(NamedTuple):
@@ -62,6 +67,14 @@ class Expected(NamedTuple):
         return self.occurrences.sums(shares if worth is None else shares * worth[ngrams], self.size)
 
 
+class Comparison(NamedTuple):
+    """What a metric will be asked about one sentence: the arguments of `Metric.tiles`."""
+
+    hypotheses: Texts
+    evidence: Texts
+    source: str | None
+
+
 class Metric(ABC):
     """A similarity that is known for pairs of texts only, as TER and neural metrics are.
 
@@ -87,6 +100,23 @@ class Metric(ABC):
         return False
 
     @property
+    def uses_device(self) -> bool:
+        """Whether it can run on a torch device that the user names."""
+        return False
+
+    def on(self, placement: Placement | None) -> Metric:
+        """Return the metric with its model on a device, if it has a model."""
+        return self
+
+    @property
+    def looks_ahead(self) -> bool:
+        """Whether it is quicker over several sentences at once. If so, a run calls `prepare`."""
+        return False
+
+    def prepare(self, comparisons: Sequence[Comparison]) -> None:  # noqa: B027
+        """Do in one go, and keep, work that the next sentences need. No answer depends on it."""
+
+    @property
     def files(self) -> Sequence[str]:
         """The files that it was loaded from, which a run must not overwrite."""
         return ()
@@ -95,11 +125,71 @@ class Metric(ABC):
     def name(self) -> str:
         return type(self).__name__
 
+    @property
+    def terms(self) -> Sequence[Metric]:
+        """The metrics that it adds up, or else itself."""
+        return (self,)
+
+    def with_terms(self, change: Callable[[Metric], Metric]) -> Metric:
+        """Return the metric with each of its `terms` changed."""
+        return change(self)
+
     @abstractmethod
     def tiles(
         self, hypotheses: Texts, evidence: Texts, source: str | None
     ) -> Iterator[Tile[Floats]]:
         """Blocks that cover the matrix of similarities. Neither side is empty or has repeats."""
+
+    def expected_gains(
+        self, hypotheses: Texts, evidence: Texts, probabilities: Floats, source: str | None
+    ) -> Floats:
+        """Return the matrix times the probabilities, without holding the whole matrix.
+
+        A metric overrides this if it can do without the matrix.
+        """
+        gains = np.zeros(len(hypotheses))
+        for rows, columns, values in self.tiles(hypotheses, evidence, source):
+            gains[rows] += values @ probabilities[columns]
+        return gains
+
+    def pair_scorer(self, hypotheses: Texts, evidence: Texts, source: str | None) -> PairScorer:
+        """Return a function that scores a list of the matrix's cells, and no others.
+
+        A budget of calls uses it a few times a sentence, each time for distinct cells. A metric
+        that encodes its texts overrides this, to encode them once.
+        """
+
+        def score(rows: Longs, columns: Longs) -> Floats:
+            values = np.empty(len(rows))
+            for cells in _rectangles(rows, columns):
+                own, others = hypotheses.take(rows[cells[:, 0]]), evidence.take(columns[cells[0]])
+                for tile in self.tiles(own, others, source):
+                    values[cells[tile.rows, tile.columns]] = tile.values
+            return values
+
+        return score
+
+
+class QualityMetric(Metric):
+    """S(e; e') is a score of e alone, such as a reward or an estimate of quality.
+
+    MBR under it is reranking. As a term of a sum, it adds its score to each expected gain.
+    """
+
+    @abstractmethod
+    def scores(self, hypotheses: Texts, source: str | None) -> Floats:
+        """Return a finite score for each hypothesis. They are distinct, and at least one."""
+
+    def tiles(
+        self, hypotheses: Texts, evidence: Texts, source: str | None
+    ) -> Iterator[Tile[Floats]]:
+        values = np.repeat(self.scores(hypotheses, source)[:, None], len(evidence), axis=1)
+        yield Tile(slice(0, len(hypotheses)), slice(0, len(evidence)), values)
+
+    def expected_gains(
+        self, hypotheses: Texts, evidence: Texts, probabilities: Floats, source: str | None
+    ) -> Floats:
+        return self.scores(hypotheses, source)
 
 
 class FeatureMetric(Metric):
@@ -123,6 +213,10 @@ class MatchMetric(FeatureMetric):
 
     The orders of all views stand side by side, along the axis ``n``.
     """
+
+    @property
+    def uses_device(self) -> bool:
+        return True
 
     @abstractmethod
     def from_matches(
@@ -163,6 +257,15 @@ class MatchMetric(FeatureMetric):
         evidence_totals = np.concatenate([view.totals for view in expected])
         gains = self.from_matches(matches[:, :, None], totals, evidence_totals[:, None])
         return gains[:, 0]
+
+
+def _rectangles(rows: Longs, columns: Longs) -> Iterator[Longs]:
+    """Arrange the positions of cells in full rectangles: of the rows that share their columns."""
+    order = np.lexsort((columns, rows))
+    alike: dict[bytes, list[Longs]] = {}
+    for cells in np.split(order, np.flatnonzero(np.diff(rows[order])) + 1) if len(rows) else ():
+        alike.setdefault(columns[cells].tobytes(), []).append(cells)
+    return map(np.array, alike.values())
 
 
 def check_order(name: str, order: int, *, least: int = 1) -> None:
