@@ -15,6 +15,7 @@ from forestmbr.core.errors import InputError, check_choice
 from forestmbr.core.features import Features
 from forestmbr.core.forest import Forest, assemble
 from forestmbr.core.kinds import Kind, Weighting
+from forestmbr.core.origin import Origin
 from forestmbr.core.scores import check_finite, checked_scores, scale_scores, softmax
 from forestmbr.core.texts import TextsLike, as_texts, on_host
 from forestmbr.core.units import UNITS, Units
@@ -33,6 +34,8 @@ class Candidates:
     average log probabilities. ``fields`` pass through to the output. ``systems`` names each
     text's source, such as a model or a transcriber, and is kept among them.
     """
+
+    origin: Origin | None = None  # set by the readers of records
 
     def __init__(
         self,

@@ -87,12 +87,16 @@ class Decision:
 
     def top(self, n: int) -> list[tuple[str, float]]:
         """The ``n`` best distinct texts that were not ruled out, with their gains."""
-        best: dict[str, float] = {}
+        return [(self.hypotheses[i], float(self.gains[i])) for i in self.top_indices(n)]
+
+    def top_indices(self, n: int) -> list[int]:
+        """The positions of those texts among the hypotheses."""
+        best: dict[str, int] = {}
         for position in self.ranking.tolist():
             if len(best) >= n or self.gains[position] == -np.inf:
                 break
-            best.setdefault(self.hypotheses[position], float(self.gains[position]))
-        return list(best.items())
+            best.setdefault(self.hypotheses[position], position)
+        return list(best.values())
 
     def respelled(self, spellings: Mapping[str, str]) -> "Decision":
         """Give hypotheses that went through a forest the spacing that they had in their list."""

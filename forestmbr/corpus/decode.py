@@ -53,12 +53,13 @@ def decode(
     """Choose an output for each sentence of a corpus, on all cores and in flat memory.
 
     Nothing is decided until you iterate over the result, which gives each `Decision` in input
-    order, or call its ``write(output, *, nbest, as_json, ids, resume, progress)``. With references,
+    order, or call its ``write(output, *, nbest, as_json, pairs, resume, ...)``. With references,
     the summary that ``write`` returns has a ``report``. The scheduler may be a Dask client.
 
     Args:
         inputs: The evidence: paths, as for `read`, or an iterable with a forest, `Candidates` or
             list of texts for each sentence. Workers parse files themselves, so paths are faster.
+            Or records: an Arrow table, a data frame, a dataset, dictionaries or responses.
         rule: A rule's name. By default, consensus for a forest and MBR for a list.
         format: That of ``inputs``, if the content does not settle it.
         settings: A file from `tune`, which fills in what is not given here.
@@ -151,24 +152,26 @@ class _Decider:
 
     def _decide(self, case: Case) -> Any:
         decision = case.decide(self.rule, nbest=self.form and self.form.nbest)
-        fields = self._fields(case, decision) if self.form and self.form.as_json else {}
+        fields = self._fields(case, decision) if self.form and self.form.has_fields else {}
         extras = []
         if case.references:
             baselines = [] if decision.empty else case.baselines(self.assemble.word_reward)
             rule, units = self.rule.declaration(case.evidence).name, case.evidence.units
             extras = [_row(rule, units, baselines, decision.text, *case.references)]
-        return written(decision, self.form, fields, extras)
+        return written(decision, self.form, fields, extras, getattr(case.main, "origin", None))
 
     def _fields(self, case: Case, decision: Decision) -> dict[str, Any]:
         """Return what JSON adds: the chosen file, or else the reasons and the input's fields."""
         if case.combined:
             files = zip(self.files, case.baselines(), strict=True)
             return next(({"file": file} for file, text in files if text == decision.text), {})
-        fields = getattr(case.main, "fields", {})
+        fields, origin = getattr(case.main, "fields", {}), getattr(case.main, "origin", None)
+        if origin is not None and origin.unlisted is not None:
+            fields = {}  # the form takes them from the chosen row
         source = getattr(case.main, "source", None) if case.source is None else case.source
         if source is not None:
             fields = {"source": source} | fields
-        if decision.empty:
+        if decision.empty or not (self.form and self.form.as_json):
             return fields
         return explain(decision, case.evidence, self.rule, case.source, case.spellings) | fields
 

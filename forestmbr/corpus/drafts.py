@@ -32,6 +32,7 @@ from forestmbr.core.files import (
     writing,
 )
 from forestmbr.corpus.settings import file_digest
+from forestmbr.formats.output.tables import write_table
 
 NAME, VERSION = "forestmbr-resume", 1
 _SAVE_SECONDS = 1.0
@@ -78,16 +79,25 @@ class Sink:
 
 
 @contextlib.contextmanager
-def open_stream(output: str, extras: int) -> Iterator[Sink]:
+def open_stream(output: str, extras: int, table: str | None) -> Iterator[Sink]:
     """Open the output of a run that cannot be resumed."""
     with writing(output) as stream, contextlib.ExitStack() as stack:
         others = [stack.enter_context(tempfile.TemporaryFile()) for _ in range(extras)]
-        yield Sink([stream, *others], live=is_stream(output))
+        draft = stack.enter_context(tempfile.TemporaryFile()) if table else stream
+        yield Sink([draft, *others], live=is_stream(output))
+        if table:
+            write_table(table, draft, stream)
 
 
 @contextlib.contextmanager
 def open_drafts(
-    output: str, extras: int, identity: Mapping[str, Any], *, resume: bool, skip_bad: bool
+    output: str,
+    extras: int,
+    table: str | None,
+    identity: Mapping[str, Any],
+    *,
+    resume: bool,
+    skip_bad: bool,
 ) -> Iterator[Sink]:
     drafts = _Drafts(output, extras, {"release": version("forestmbr"), **identity})
     try:
@@ -100,7 +110,7 @@ def open_drafts(
         try:
             drafts.begin()
             yield drafts
-            drafts.finish()
+            drafts.finish(table)
         except BaseException as error:
             drafts.abandon(error)
             if isinstance(error, OSError) and error.errno in _NO_ROOM:
@@ -194,9 +204,12 @@ class _Drafts(Sink):
             following.unlink(missing_ok=True)
         self._saved = time.monotonic()
 
-    def finish(self) -> None:
+    def finish(self, table: str | None) -> None:
         self._save()
-        if self._target.suffix in COMPRESSED:
+        if table:
+            with writing(self._target) as stream:
+                write_table(table, self.streams[0], stream)
+        elif self._target.suffix in COMPRESSED:
             self.streams[0].seek(0)
             with writing(self._target) as stream:
                 shutil.copyfileobj(self.streams[0], stream)

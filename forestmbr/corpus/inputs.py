@@ -9,8 +9,15 @@ from forestmbr.core.candidates import Candidates
 from forestmbr.core.errors import InputError
 from forestmbr.core.forest import Forest
 from forestmbr.formats.options import Options
-from forestmbr.formats.pieces import Piece, count_lines, decoded_line, read_pieces, undecoded_lines
-from forestmbr.formats.read import count_sentences, find_files
+from forestmbr.formats.pieces import (
+    Piece,
+    count_lines,
+    decoded_line,
+    pieces_of,
+    read_pieces,
+    undecoded_lines,
+)
+from forestmbr.formats.read import count_sentences, find_files, groups_or_items
 from forestmbr.formats.scan.source import file_name
 
 
@@ -30,7 +37,10 @@ class Input:
     def __iter__(self) -> Iterator[Piece]:
         if self.files is not None:
             return read_pieces(self.files, self._format, self._options, strict=self._strict)
-        return map(self._piece, enumerate(self._corpus))
+        groups, items = groups_or_items(
+            self._corpus, self._role, self._options, strict=self._strict
+        )
+        return map(self._piece, enumerate(items)) if groups is None else pieces_of(groups)
 
     def total(self) -> int | None:
         """Return the number of sentences, if that is cheap to know."""

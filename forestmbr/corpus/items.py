@@ -9,6 +9,7 @@ from typing import Any
 from forestmbr.core.errors import SentenceMemoryError, out_of_memory
 from forestmbr.core.kinds import Join
 from forestmbr.corpus.evidence import Item, joined
+from forestmbr.formats.options import BESIDE
 from forestmbr.formats.output.progress import progress
 from forestmbr.formats.read import checked_options, count_sentences, find_files, read_files
 
@@ -25,7 +26,7 @@ class Items:
     ) -> None:
         self.paths, self._format, self._join = find_files(paths), format, join
         self.options, self._place = checked_options(format, **options), "before the first sentence"
-        named = [options.get(name) for name in ("weights", "symbols", "logprobs")]
+        named = [options.get(name) for name in ("weights", *BESIDE)]
         self.files = [*self.paths, *map(os.fspath, filter(None, named))]
 
     def __iter__(self) -> Iterator[Item]:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, TypeAlias, Union
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, Union
 
 from forestmbr.core.errors import InputError
 from forestmbr.core.kinds import Join
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from forestmbr.core.forest import Forest
 
 Evidence: TypeAlias = Union["Forest", "Candidates", Iterable[str]]
-Corpus: TypeAlias = PathLike | Iterable[PathLike] | Iterable[Evidence]
+Corpus: TypeAlias = PathLike | Iterable[PathLike] | Iterable[Evidence] | Iterable[Any]
 SystemWeights: TypeAlias = Sequence[float] | Mapping[str, float]
 
 _FILE = Option(metavar="FILE", stored=False)

@@ -19,6 +19,7 @@ from forestmbr.core.errors import (
     out_of_memory,
     warn,
 )
+from forestmbr.core.origin import Origin
 from forestmbr.corpus.evidence import MAIN, Case, Sentence
 from forestmbr.formats.output.decisions import Form
 
@@ -80,13 +81,18 @@ def notices(caught: Sequence[warnings.WarningMessage], of_file: int | None) -> t
 
 
 def written(
-    decision: Decision, form: Form | None, fields: Mapping[str, Any], extras: Sequence[bytes]
+    decision: Decision,
+    form: Form | None,
+    fields: Mapping[str, Any],
+    extras: Sequence[bytes],
+    origin: Origin | None = None,
 ) -> Decision | tuple[bytes, ...]:
     """Return the bytes for each of a run's outputs or, without a form, the bare decision."""
+    decision = decision if origin is None else origin.restored(decision)
     if form is None:
         # Derivations would bring their whole forest along.
         return replace(decision, hypotheses=list(decision.hypotheses), derivations=None)
-    return form.lines(decision, fields).encode(), *extras
+    return form.lines(decision, fields, origin).encode(), *extras
 
 
 def given_up(outcome: Outcome, form: Form | None, extras: Sequence[bytes]) -> Outcome:

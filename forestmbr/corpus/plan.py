@@ -14,7 +14,7 @@ from forestmbr.corpus.options import Corpus, Roles, Scoring, Working
 from forestmbr.corpus.settings import fingerprint, inherited, signature, storable
 from forestmbr.corpus.systems import system_names, weights_by_name
 from forestmbr.decoding.catalog import RULES, Rule
-from forestmbr.formats.options import Options
+from forestmbr.formats.options import BESIDE, Options
 from forestmbr.formats.pieces import undecoded_lines
 from forestmbr.formats.read import checked_options
 
@@ -66,7 +66,7 @@ class Plan:
         }
         if self.combine:
             files |= {path: [path] * self.baselines.count(path) for path in files.pop(MAIN) or ()}
-        named = self._lines | given({k: getattr(self.reading, k) for k in ("logprobs", "symbols")})
+        named = self._lines | given({name: getattr(self.reading, name) for name in BESIDE})
         return files | {f"--{role}": [os.fspath(path)] for role, path in named.items()}
 
     @property
@@ -98,7 +98,7 @@ class Plan:
     def identity(self) -> dict[str, Any]:
         """Return the settings that must not change before a run is resumed."""
         options = self.options() | self._model_digests()
-        options |= {"logprobs": None, "symbols": None}  # their content counts, among the files
+        options |= dict.fromkeys(BESIDE)  # their content counts, among the files
         if not self.combine:
             return {"command": "decode", **options}
         own = {"command": "combine", "files": self.baselines, "systems": len(self.baselines)}
@@ -132,7 +132,7 @@ class Plan:
         if inspect.isroutine(options.get("metric")):
             options["metric"] = options["metric"].__name__
         options["symbols"] = self.reading.symbols and fingerprint(self.reading.symbols)
-        options["logprobs"] = self.reading.logprobs and "yes"
+        options |= {key: getattr(self.reading, key) and "yes" for key in ("logprobs", "requests")}
         options["roles"] = [role.split()[0] for role in self._inputs if role != MAIN] or None
         options["systems"] = len(self.baselines) if self.combine else None
         idle = [name for name, option in declared.items() if not option.stored]

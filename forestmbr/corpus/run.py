@@ -8,7 +8,7 @@ from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from typing import IO, Any, NamedTuple
 
 from forestmbr.core.decision import Decision
-from forestmbr.core.errors import InputError
+from forestmbr.core.errors import InputError, warn
 from forestmbr.core.files import check_outputs, is_stream, protecting
 from forestmbr.corpus.drafts import Sink, identify, open_drafts, open_stream
 from forestmbr.corpus.options import Working
@@ -16,6 +16,7 @@ from forestmbr.corpus.outcomes import Outcome, checked
 from forestmbr.formats.options import PathLike
 from forestmbr.formats.output.decisions import Form
 from forestmbr.formats.output.progress import progress as with_progress
+from forestmbr.formats.output.tables import table_for
 from forestmbr.formats.scan.source import file_name, is_regular
 
 
@@ -66,6 +67,8 @@ class Run(ABC):
         nbest: int | None = None,
         as_json: bool = False,
         ids: bool = False,
+        pairs: bool = False,
+        conversational: bool = False,
         resume: bool = False,
         progress: bool = False,
     ) -> Summary:
@@ -73,13 +76,18 @@ class Run(ABC):
 
         Args:
             output: A file, compressed if its name says so, or ``"-"`` for standard output.
+                A name that ends in .csv, .tsv or .parquet gets a table.
             nbest: Write this many texts for each sentence, as ``id ||| text ||| gain``.
             as_json: Write JSON Lines.
             ids: Start each plain line with the sentence's id and a space, as Kaldi does.
+            pairs: Write each prompt with its best and its worst text, as TRL's trainers read them.
+            conversational: Write those as messages, even if the prompt is plain text.
             resume: Continue an unfinished run with the same input and settings, if there is one.
             progress: Count sentences on standard error, if that is a terminal.
         """
-        form, output = Form(nbest, as_json, ids), os.fspath(output)
+        output, unpaired = os.fspath(output), 0
+        table = None if as_json or ids else table_for(output)
+        form = Form(nbest, as_json, ids, pairs, conversational, table=table)
         with protecting(self._inputs), self._open(output, form, resume) as sink:
             done, skipped, *_ = sink.done
             with contextlib.closing(self._outcomes(form, done)) as found:
@@ -91,6 +99,10 @@ class Run(ABC):
                     outcomes = with_progress(outcomes, total=self._total(), done=done)
                 for outcome in outcomes:
                     sink.add(outcome.result, skipped=outcome.fault is not None)
+                    unpaired += not outcome.result[0]
+            if unpaired:
+                among = sink.done.sentences - done
+                warn(f"sentences without a pair, as no text is worse: {unpaired:,} of {among:,}")
             report = self._finish(sink.extras())
         return Summary(sink.done.sentences, sink.done.skipped, report)
 
@@ -119,10 +131,10 @@ class Run(ABC):
         if obstacles and resume:
             raise InputError(f"--resume needs {obstacles[0]}")
         if obstacles:
-            return open_stream(output, len(self._extras))
+            return open_stream(output, len(self._extras), form.table)
         files = {role: paths for role, paths in self._files.items() if paths}
         written = {"nbest": form.nbest, "json": form.as_json, "ids": form.ids or None}
+        written |= {key: getattr(form, key) or None for key in ("pairs", "conversational", "table")}
         identity = identify({**self._identity, **written}, files)
-        return open_drafts(
-            output, len(self._extras), identity, resume=resume, skip_bad=self._working.skip_bad
-        )
+        extras, skip_bad = len(self._extras), self._working.skip_bad
+        return open_drafts(output, extras, form.table, identity, resume=resume, skip_bad=skip_bad)

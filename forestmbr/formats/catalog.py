@@ -3,6 +3,7 @@
 The module is imported on first use, and has:
 
 - ``read(source: Source, options: Options) -> Iterator[Forest | Candidates]``;
+- or ``rows(source, options) -> Iterator[Row] | None``, if its rows form sentences by their ids;
 - ``cut(source, options) -> Iterator[Cut]``, if workers can parse a file's sentences apart;
 - ``write(items, stream: IO[bytes]) -> None``, if the row has ``suffixes``.
 """
@@ -28,6 +29,8 @@ class Format(NamedTuple):
     """Whether a file always holds one sentence."""
     suffixes: tuple[str, ...] = ()
     """The file names that choose this format for writing."""
+    yields: bool = False
+    """Whether another format that fits the file, or -n, goes first."""
 
     @property
     def module(self) -> ModuleType:
@@ -65,6 +68,7 @@ _KALDI = rb"\S++ (?:\0B|%b)|\S++ \r?\n\r?\n\Z|" % _FST_MAGIC + (
 )
 _SLF = rb"%b(?:\w++=.*+\s++%b)*?(?:\w++=\S*+[ \t]++)*?N(?:ODES)?=\d" % (_COMMENTS, _COMMENTS)
 _PLF = rb"""(?=\()(?:\([ \t]*+\)\s*+)*+(?:\Z|\([(), \t]*\([ \t]*+u?['"].*,[ \t]*+[-+.\d])"""
+_RECORDS = "kind", "field_names", "requests", "keep_cut_off"
 
 _ROWS = (
     Format(
@@ -116,8 +120,12 @@ _ROWS = (
         "jsonl",
         "records.jsonl",
         rb'\{(?!%b|%b|%b)\s*"' % (_CDEC, _SOCKEYE, _HISTORY),
-        ("kind", "field_names"),
+        _RECORDS,
     ),
+    Format("json", "records.jsonl", rb'\[\s*+\{\s*+"', _RECORDS, yields=True),
+    Format("csv", "records.delimited", None, _RECORDS),
+    Format("tsv", "records.delimited", None, _RECORDS),
+    Format("parquet", "records.parquet", rb"PAR1\x15", _RECORDS),
     Format(
         "openfst",
         "lattices.openfst",
@@ -133,6 +141,8 @@ _ROWS = (
 )
 FORMATS = {row.name: row for row in _ROWS}
 WRITABLE = {row.name: row for row in _ROWS if row.suffixes}
+OBJECTS = Format("records", "records.objects", None, _RECORDS)
+"""Stands for a format where the records are Python's objects."""
 FORMAT = Option(
     f"The format, if the content does not settle it: {', '.join(FORMATS)}.", "NAME", stored=False
 )

@@ -15,6 +15,8 @@ PathLike: TypeAlias = str | os.PathLike[str]
 PlfScores: TypeAlias = Literal["logs", "probabilities"]
 
 FIELDS = ("id", "source", "samples", "logprobs", "counts", "systems")
+BESIDE = "logprobs", "symbols", "requests"
+"""The options that name a file to be read beside the input."""
 SCALE = Option("Multiply every score; below 1 flattens.")
 WORD_REWARD = Option("Add this for every word, after scaling.")
 JOIN = Option("Rewrite a forest of subwords in these, before the word reward.")
@@ -75,13 +77,20 @@ class Options:
     field_names: Annotated[
         Mapping[str, str] | None,
         Option(
-            f"The file's name for one of {', '.join(FIELDS)}.",
+            f"The column, or a path such as a.b, that holds one of {', '.join(FIELDS)}.",
             "FIELD=NAME",
             ("--field",),
             repeat=True,
             table=str,
             parser=_renaming,
         ),
+    ] = None
+    requests: Annotated[
+        PathLike | None,
+        Option("A batch's input, which gives its results prompts and order.", "FILE", stored=False),
+    ] = None
+    keep_cut_off: Annotated[
+        bool | None, Option("Keep the answers that reached the limit on tokens.")
     ] = None
     length_penalty: Annotated[
         float | None, Option("The scores were divided by the length to this power.")

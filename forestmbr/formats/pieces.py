@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +13,8 @@ from forestmbr.core.errors import InputError
 from forestmbr.core.forest import Forest
 from forestmbr.formats.catalog import FORMATS, Format
 from forestmbr.formats.options import Options, PathLike
-from forestmbr.formats.read import check_logprobs, finished, options_for, recognise
+from forestmbr.formats.read import check_logprobs, finished, options_for, parsed, recognise
+from forestmbr.formats.records.table import Group, Table
 from forestmbr.formats.scan.sentences import raw_lines
 from forestmbr.formats.scan.source import (
     MAX_WHOLE_BYTES,
@@ -33,13 +34,15 @@ class Piece(NamedTuple):
     path: str
     id: str
     """The best guess, for when it cannot be parsed."""
-    content: Cut | bytes | Forest | Candidates | InputError
-    """Some lines; a whole file, perhaps compressed; or what came of parsing it while reading."""
+    content: Cut | Group | bytes | Forest | Candidates | InputError
+    """Lines or rows; a whole file, perhaps compressed; or what came of parsing while reading."""
     format: str = ""
     position: int = 0
 
     @property
     def place(self) -> str:
+        if isinstance(self.content, Group):
+            return self.content.place
         line = f", line {self.content.line}" if isinstance(self.content, Cut) else ""
         return file_name(self.path) + line
 
@@ -49,13 +52,15 @@ class Piece(NamedTuple):
             raise self.content
         if isinstance(self.content, Forest | Candidates):
             return self.content
+        if isinstance(self.content, Group):
+            return parsed(self.content, given)
         row = FORMATS[self.format]
         options = options_for(self.path, row, given, strict=False)
         if isinstance(self.content, Cut):
             source = Source.of(self.content, self.path, self.position)
         else:
             source = Source(xopen(io.BytesIO(self.content), "rb", threads=0), self.path)
-        items = list(finished(lambda: row.module.read(source, options), source, options))
+        items = list(finished(lambda: row.module.read(source, options), source.name, options))
         if len(items) != 1:
             raise InputError(f"{self.place}: expected one sentence here, not {len(items)}")
         return items[0]
@@ -66,6 +71,18 @@ def read_pieces(
 ) -> Iterator[Piece]:
     """Among files of one sentence each, a file that cannot be read is one bad sentence."""
     check_logprobs(files, given)
+    with Table() as table:
+        yield from _of_files(files, format, given, table, strict=strict)
+        yield from pieces_of(table.groups())
+
+
+def pieces_of(groups: Iterable[Group]) -> Iterator[Piece]:
+    return (Piece(group.place, group.id, group) for group in groups)
+
+
+def _of_files(
+    files: Sequence[str], format: str | None, given: Options, table: Table, *, strict: bool
+) -> Iterator[Piece]:
     one_each = len(files) > 1
     for path in files:
         count = 0
@@ -73,13 +90,17 @@ def read_pieces(
             with open_source(path) as source:
                 row = FORMATS[format] if format else recognise(source, given)
                 options = options_for(source.name, row, given, strict=strict)
+                one_each &= row.name == "jsonl" or not hasattr(row.module, "rows")
+                if table.takes(source, row, options):
+                    continue
+                yield from pieces_of(table.groups())
                 for piece in _pieces(source, row, options):
                     yield piece
                     count += 1
         except InputError as error:
             named = str(error).startswith(file_name(path))
             fault = error if named else InputError(f"{file_name(path)}: {error}")
-            if count or not one_each:
+            if count or table.has_rows or not one_each:
                 raise fault from None
             yield Piece(path, file_id(path), fault)
         one_each &= count < 2
@@ -93,7 +114,7 @@ def _pieces(source: Source, row: Format, options: Options) -> Iterator[Piece]:
     elif row.single and is_regular(path) and Path(path).stat().st_size <= MAX_WHOLE_BYTES:
         yield Piece(path, source.id, Path(path).read_bytes(), row.name)
     else:
-        for item in finished(lambda: row.module.read(source, options), source, options):
+        for item in finished(lambda: row.module.read(source, options), source.name, options):
             yield Piece(path, item.id, item)
 
 

@@ -15,15 +15,21 @@ from forestmbr.core.forest import Forest
 from forestmbr.core.kinds import Kind
 from forestmbr.core.options import documented, options_of, take
 from forestmbr.core.units import Units
-from forestmbr.formats.catalog import FORMATS, PARTICULAR, Format
+from forestmbr.formats.catalog import FORMATS, OBJECTS, PARTICULAR, Format
 from forestmbr.formats.options import Options, PathLike, PlfScores
+from forestmbr.formats.records import delimited
+from forestmbr.formats.records.mapping import Row
+from forestmbr.formats.records.objects import rows_or_items
+from forestmbr.formats.records.table import Group, Table
 from forestmbr.formats.scan.source import Source, open_source
 from forestmbr.formats.weights import read_weights
+
+_NAME_COLUMNS = "name its columns with --field id=NAME --field samples=NAME"
 
 
 @documented(Options)
 def read(
-    paths: PathLike | Iterable[PathLike],
+    paths: PathLike | Iterable[Any],
     *,
     format: str | None = None,
     weights: PathLike | Mapping[str, float] | None = None,
@@ -39,6 +45,8 @@ def read(
     num_candidates: int | None = None,
     logprobs: PathLike | None = None,
     field_names: Mapping[str, str] | None = None,
+    requests: PathLike | None = None,
+    keep_cut_off: bool | None = None,
     length_penalty: float | None = None,
     log_base: float | None = None,
 ) -> Iterator[Forest | Candidates]:
@@ -48,10 +56,15 @@ def read(
     ``{"samples": "outputs"}``.
 
     Args:
-        paths: Files, which may be compressed; folders, read in numeric order; or ``"-"``.
+        paths: Files, which may be compressed; folders, read in numeric order; or ``"-"``. Or
+            records: an Arrow table, a data frame, a dataset, dictionaries or a model's responses.
         format: Needed only where the content does not settle it.
     """
     options = checked_options(format, **take(dict(locals()), Options))
+    if not isinstance(paths, str | os.PathLike):
+        groups, paths = groups_or_items(paths, "the input", options, strict=True)
+        if groups is not None:
+            return (parsed(group, options) for group in groups)
     return read_files(find_files(paths), format, options)
 
 
@@ -100,12 +113,39 @@ def read_files(
 ) -> Iterator[Forest | Candidates]:
     check_logprobs(files, given)
     unwarned = [True]
-    for path in files:
-        with open_source(path) as source:
-            row = FORMATS[format] if format else recognise(source, given)
-            options = options_for(source.name, row, given, strict=True)
-            reader = partial(row.module.read, source, options)
-            yield from finished(reader, source, options, unwarned)
+    with Table() as table:
+        for path in files:
+            with open_source(path) as source:
+                row = FORMATS[format] if format else recognise(source, given)
+                options = options_for(source.name, row, given, strict=True)
+                if not table.takes(source, row, options):
+                    yield from (parsed(group, given, unwarned) for group in table.groups())
+                    reader = partial(row.module.read, source, options)
+                    yield from finished(reader, source.name, options, unwarned)
+        yield from (parsed(group, given, unwarned) for group in table.groups())
+
+
+def groups_or_items(
+    given: Any, name: str, options: Options, *, strict: bool
+) -> tuple[Iterator[Group] | None, Iterable[Any]]:
+    """Return the sentences of an object that has records, or else its items."""
+
+    def groups(rows: Iterable[Row], options: Options) -> Iterator[Group]:
+        with Table() as table:
+            table.add(name, rows, options)
+            yield from table.groups()
+
+    rows, items = rows_or_items(given, name)
+    if rows is None:
+        return None, items
+    return groups(rows, options_for(name, OBJECTS, options, strict=strict)), ()
+
+
+def parsed(group: Group, options: Options, unwarned: list[bool] | None = None) -> Candidates:
+    name = group.place.rpartition(", ")[0]
+    (item,) = finished(partial(iter, [group.parse(options)]), name, options, unwarned)
+    assert isinstance(item, Candidates)
+    return item
 
 
 def check_logprobs(files: Sequence[str], given: Options) -> None:
@@ -133,7 +173,7 @@ def options_for(name: str, row: Format, given: Options, *, strict: bool) -> Opti
 
 def finished(
     reader: Callable[[], Iterable[Forest | Candidates]],
-    source: Source,
+    name: str,
     options: Options,
     unwarned: list[bool] | None = None,
 ) -> Iterator[Forest | Candidates]:
@@ -142,13 +182,13 @@ def finished(
     try:
         for item in reader():
             if unwarned and (mismatch := _weights_mismatch(item, options.weights)):
-                warn(f"{source.name}: {mismatch}")
+                warn(f"{name}: {mismatch}")
                 unwarned.clear()
             yield _adjusted(item, options)
     except InputError as error:
-        if str(error).startswith(source.name):
+        if str(error).startswith(name):
             raise
-        raise InputError(f"{source.name}: {error}") from None
+        raise InputError(f"{name}: {error}") from None
 
 
 def _matching(source: Source) -> list[Format]:
@@ -156,22 +196,34 @@ def _matching(source: Source) -> list[Format]:
 
 
 def recognise(source: Source, options: Options) -> Format:
-    rows = _matching(source)
+    matching = _matching(source)
+    rows = [row for row in matching if not row.yields]
+    if options.num_candidates is None:
+        if delimited.names_a_field(source, options):
+            return FORMATS["csv"]
+        rows = rows or matching
     if len(rows) == 1:
         return rows[0]
     if rows:
         names = " or ".join(row.name for row in rows)
         raise InputError(f"{source.name}: this could be {names}; say which with --format")
     if options.num_candidates is not None and source.head:
+        if matching or delimited.names_a_field(source, options) or delimited.seems_a_table(source):
+            warn(
+                f"{source.name}: this seems to be a table, but with -n each raw line is a "
+                f"candidate; leave out -n and {_NAME_COLUMNS}, or confirm with --format text"
+            )
         return FORMATS["text"]
     if not source.head.removeprefix(BOM_UTF8).strip():
         raise InputError(
             f"{source.name}: the file is empty (for an empty FST, give --format openfst)"
         )
     next(source.blocks())  # a wrong encoding is the likelier cause, and has its own message
+    if options.field_names or delimited.seems_a_table(source):
+        return FORMATS["csv"]  # which names the columns that it has, and the one that it lacks
     raise InputError(
-        f"{source.name}: the format is not recognised; name it with --format or, "
-        "for plain text with N candidates a sentence, give -n N"
+        f"{source.name}: the format is not recognised; name it with --format; or for a table, "
+        f"{_NAME_COLUMNS}; or for plain text with N candidates a sentence, give -n N"
     )
 
 

@@ -7,6 +7,7 @@ import struct
 from pathlib import Path
 from typing import NamedTuple
 
+import pandas as pd
 import pytest
 
 import forestmbr as fm
@@ -35,6 +36,14 @@ class Example(NamedTuple):
 
 def scores_of(item):
     return {d.text: pytest.approx(d.score, abs=1e-4) for d in fm.kbest(item, 100, unique=True)}
+
+
+def as_table(rows, kind, **options):
+    """Return the file that pandas saves."""
+    frame = pd.DataFrame(rows)
+    if kind == "parquet":
+        return frame.to_parquet(**options)
+    return frame.to_csv(index=False, sep="," if kind == "csv" else "\t", **options).encode()
 
 
 def saved(folder, content, name="in.txt"):
@@ -190,6 +199,13 @@ def _examples(b):
         {"kind": "derivations"},
         two,
     )
+    rows = [
+        {"id": 7, "samples": f"a {b}", "logprobs": -1.0},
+        {"id": 7, "samples": "a c", "logprobs": -2.0},
+    ]
+    yield "json", json.dumps(rows, indent=1) + "\n", {"kind": "derivations"}, two
+    for name in "csv", "tsv", "parquet":
+        yield name, as_table(rows, name), {"kind": "derivations"}, two
     yield "text", f"a {b}\na c\n", {"num_candidates": 2}, dict.fromkeys(two, 0.0)
     yield "openfst", f"0 1 a a 0\n1 2 {b} {b} 1\n1 2 c c 2\n2\n", {}, two
     yield (

@@ -39,7 +39,7 @@ RESAVINGS = {
 def test_is_recognised_and_read(name, tmp_path):
     example = EXAMPLES[name]
     recognised = [row.name for row in FORMATS.values() if row.opens(example.data)]
-    assert recognised == ([] if name == "text" else [name])
+    assert recognised == ([] if FORMATS[name].opening is None else [name])
     assert scores_of(example.read(tmp_path)[0]) == example.scores
 
 

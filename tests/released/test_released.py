@@ -63,6 +63,8 @@ def agrees(new, old, tolerance):
     if (was := SIGNATURE.fullmatch(old)) and (now := SIGNATURE.fullmatch(new)):
         lost = set(was[2].split("|")) - set(now[2].split("|"))
         return was[1] == now[1] and all(part.startswith("version:") for part in lost)
+    if '"nbest": [' in old:  # each ranked entry has gained its index
+        new = re.sub(r', "index": \d+(?=\})', "", new)
     news, olds = FRACTION.split(new), FRACTION.split(old)
     return news[::2] == olds[::2] and all(
         is_close(*pair, tolerance) for pair in zip(news[1::2], olds[1::2], strict=True)

@@ -21,7 +21,7 @@ reading_flags = together(
     flag(
         option,
         "Reading",
-        note=", ".join(PARTICULAR.get(name, ())) if len(PARTICULAR.get(name, ())) < 5 else "lists",
+        note=", ".join(PARTICULAR.get(name, ())) if len(PARTICULAR.get(name, ())) < 6 else "lists",
     )
     for name, option in options_of(Options).items()
 )

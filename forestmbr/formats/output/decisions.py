@@ -1,4 +1,4 @@
-"""A decision as plain text, n-best lines or JSON."""
+"""A decision as plain text, n-best lines, JSON, rows of a table or a preference pair."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from forestmbr.core.errors import InputError
 from forestmbr.core.options import Option, check_fields
 from forestmbr.formats.output.lines import barred_line, json_line, one_line
+from forestmbr.formats.output.pairs import pair
 
 if TYPE_CHECKING:
     from forestmbr.core.decision import Decision
+    from forestmbr.core.origin import Origin
 
 
 @dataclass(frozen=True)
@@ -26,15 +28,38 @@ class Form:
     ] = None
     as_json: Annotated[bool, Option("Write JSON Lines.", flags=("--json",))] = False
     ids: Annotated[bool, Option("Write id, space, text, as Kaldi's scorers read.")] = False
+    pairs: Annotated[
+        bool, Option("Write each prompt with its best and worst text, as TRL's trainers read them.")
+    ] = False
+    conversational: Annotated[
+        bool, Option("Write the pairs as messages, even if the prompt is plain text.")
+    ] = False
+    table: str | None = None
+    """The kind of table that is made of the lines, which are then JSON."""
 
     def __post_init__(self) -> None:
         check_fields(self)
+        if self.conversational and not self.pairs:
+            raise InputError("--conversational needs --pairs")
+        if self.pairs and (self.ids or self.nbest is not None):
+            raise InputError("--pairs is a form of its own; leave out --nbest and --ids")
 
-    def lines(self, decision: "Decision", fields: Mapping[str, Any]) -> str:
-        """Spell a decision. In JSON, the fields follow its own, which they cannot replace."""
-        if self.as_json:
-            record = self._record(decision)
-            return json_line(record | {key: fields[key] for key in fields if key not in record})
+    @property
+    def has_fields(self) -> bool:
+        return self.as_json or self.pairs or self.table is not None
+
+    def lines(
+        self, decision: "Decision", fields: Mapping[str, Any], origin: "Origin | None" = None
+    ) -> str:
+        """Spell a decision. The input's fields and columns follow its own."""
+        if self.pairs:
+            prompts = origin and origin.prompt, fields.get("messages"), fields.get("source")
+            prompt = next((each for each in prompts if each is not None), None)
+            found = pair(decision, prompt, conversational=self.conversational)
+            return "" if found is None else json_line(found)
+        if self.has_fields:
+            records = self._rows(decision) if self.table else [self._record(decision)]
+            return "".join(json_line(self._with_input(own, fields, origin)) for own in records)
         if self.nbest is not None:
             best = decision.top(self.nbest) or [("", 0)]
             return "".join(barred_line(decision.id, text, f"{gain:.6g}") for text, gain in best)
@@ -45,7 +70,7 @@ class Form:
 
     def usable_id(self, id: str) -> str:
         """Return an id for a bad sentence's empty output, as the id may be the very fault."""
-        if self.as_json:
+        if self.has_fields:
             return id
         id = id.encode(errors="replace").decode()
         if self.nbest is not None:
@@ -61,6 +86,42 @@ class Form:
         if decision.votes is not None:
             record |= {"answer": decision.answer, "votes": decision.votes}
         if self.nbest is not None:
-            best = decision.top(self.nbest)
-            record["nbest"] = [{"text": text, "gain": gain} for text, gain in best]
+            record["nbest"] = [_entry(decision, i) for i in decision.top_indices(self.nbest)]
         return record
+
+    def _rows(self, decision: "Decision") -> list[dict[str, Any]]:
+        """Return a row for the choice, or for each of the n best."""
+        own = dict.fromkeys(("id", "text", "gain", "index")) | self._record(decision)
+        if self.nbest is None:
+            return [own]
+        best = own.pop("nbest") or [{}]
+        rows = [own | entry | {"rank": rank} for rank, entry in enumerate(best, 1)]
+        for row in rows[1:]:  # these describe the choice alone
+            row |= {name: None for name in ("confidences", "confusion_network") if name in row}
+        return rows
+
+    def _with_input(
+        self, own: dict[str, Any], fields: Mapping[str, Any], origin: "Origin | None"
+    ) -> dict[str, Any]:
+        """Add the input's columns. One whose name is taken gets ``input_`` before it."""
+        columns = dict(fields)
+        if origin is not None and (self.table or origin.unlisted is not None):
+            own, row = own | dict(origin.flags), origin.columns(own["text"], own.get("index"))
+            unlisted = () if self.table else origin.unlisted or ()
+            columns |= {name: value for name, value in row.items() if name not in unlisted}
+            id = columns.pop("id", None) if origin.id_column == "id" else None
+            if self.table and isinstance(id, int):  # so that it joins with the input
+                own["id"] = id
+        record = dict(own)
+        for name, value in columns.items():
+            record.setdefault(name, value)
+            if name in own or name == "index":
+                while name in record or name in columns:
+                    name = f"input_{name}"
+                record[name] = value
+        return record
+
+
+def _entry(decision: "Decision", index: int) -> dict[str, Any]:
+    entry = {"text": decision.hypotheses[index], "gain": decision.gains.item(index), "index": index}
+    return entry if decision.answers is None else entry | {"answer": decision.answers[index]}

@@ -1,54 +1,81 @@
-"""JSON Lines: an object for each sentence, with ``samples`` and optionally more."""
+"""Records in JSON: an object on each line, or an array of them."""
 
+import json
+import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
-from typing import Any
 
 from forestmbr.core.candidates import Candidates
 from forestmbr.core.errors import InputError
-from forestmbr.formats.lists.candidates import make_list
-from forestmbr.formats.options import FIELDS, Options
-from forestmbr.formats.scan.json_values import is_list_of, json_numbers, json_records
-from forestmbr.formats.scan.sentences import cut_records
-from forestmbr.formats.scan.source import Source
+from forestmbr.formats.options import Options
+from forestmbr.formats.records.mapping import Fields, Row
+from forestmbr.formats.records.sentences import of_record
+from forestmbr.formats.scan.json_values import is_list_of, json_object, json_records, parse_json
+from forestmbr.formats.scan.sentences import cut_records, raw_lines
+from forestmbr.formats.scan.source import BLANKS, NOT_UTF8, Source
+
+_DOCUMENT = re.compile(rb'\s*+(?:\[\s*+[{\]]|\{[ \t\r]*+\n\s*+")')
+_SPACE = re.compile(r"\s*")
 
 
 def read(source: Source, options: Options) -> Iterator[Candidates]:
-    return json_records(source, lambda record, position: _sentence(record, position, options))
-
-
-def _sentence(record: dict[str, Any], position: int, options: Options) -> Candidates:
-    renamed = options.field_names or {}
-    names = {role: renamed.get(role, role) for role in FIELDS}
-    for role in ("samples", *renamed):
-        if names[role] not in record:
-            found = ", ".join(map(repr, list(record)[:10])) or "none"
-            raise InputError(
-                f"there is no field {names[role]!r} (found {found}); "
-                f"name it with --field {role}=NAME"
-            )
-    id, source, samples, logprobs, counts, systems = (record.get(names[role]) for role in FIELDS)
-    if not is_list_of(samples, str):
-        raise InputError(f"{names['samples']!r} must be a list of strings")
-    if not isinstance(id, str | int | None):
-        raise InputError(f"{names['id']!r} must be a string or a whole number")
-    if not isinstance(source, str | None):
-        raise InputError(f"{names['source']!r} must be a string")
-    fields = {name: value for name, value in record.items() if name not in names.values()}
-    if names["systems"] in record:  # they pass through too, and are checked once they are weighed
-        fields = {name: record[name] for name in record if name in fields or name == "systems"}
-        fields["systems"] = systems
-    return make_list(
-        record[names["samples"]],
-        options,
-        "candidate {}".format,
-        id=str(position if id is None else id),
-        units="text",
-        kind="samples",
-        scores=None if logprobs is None else json_numbers(logprobs, names["logprobs"]),
-        counts=None if counts is None else json_numbers(counts, names["counts"]),
-        source=source,
-        fields=fields,
-    )
+    return json_records(source, lambda record, position: of_record(record, position, options))
 
 
 cut = cut_records
+
+
+def rows(source: Source, options: Options) -> Iterator[Row] | None:
+    """Return None if each line lists its samples. It is then a sentence, whatever its id."""
+    if options.requests is not None or _is_document(source):
+        return records(source)
+    fields = Fields(options)
+    for line in source.first_lines():
+        try:
+            record = json_object(line.decode().strip(BLANKS), "")
+            samples = record.get(fields.names["samples"])
+            if samples and is_list_of(samples, str):
+                return None
+            if fields.samples(record) and not is_list_of(samples, str, type(None)):
+                return records(source)
+        except (InputError, UnicodeError):
+            continue  # reading names it
+    return None
+
+
+def records(source: Source) -> Iterator[Row]:
+    if _is_document(source):
+        yield from _of_document(source)
+        return
+    for number, line in enumerate(raw_lines(source), 1):
+        place = source.place(number)
+        try:
+            if text := line.decode().strip(BLANKS):
+                yield Row(place, json_object(text, place))
+        except UnicodeDecodeError:
+            yield Row(place, {}, f"{place}: {NOT_UTF8}")
+        except InputError as error:
+            yield Row(place, {}, str(error))
+
+
+def _is_document(source: Source) -> bool:
+    return _DOCUMENT.match(source.head.removeprefix(BOM_UTF8)) is not None
+
+
+def _of_document(source: Source) -> Iterator[Row]:
+    """Read arrays of objects, or objects that span lines. The whole text is held."""
+    text, start, count = "\n".join(block for _, block in source.blocks()), 0, 0
+    while (start := _SPACE.match(text, start).end()) < len(text):  # type: ignore[union-attr]
+        try:
+            _, end = json.JSONDecoder().raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            cause = f"bad JSON at column {error.colno} ({error.msg})"
+            raise source.error(error.lineno, cause) from None
+        except (RecursionError, ValueError):
+            end = len(text)  # parsing names it
+        value, start = parse_json(text[start:end], source.name), end
+        for record in value if isinstance(value, list) else [value]:
+            count += 1
+            place = f"{source.name}, record {count}"
+            whole = isinstance(record, dict)
+            yield Row(place, record) if whole else Row(place, {}, f"{place}: expected an object")

@@ -28,12 +28,17 @@ def parse_json(text: str | bytes, place: str) -> Any:
     return value
 
 
+def json_object(line: str, place: str) -> dict[str, Any]:
+    if not (line.startswith("{") and line.endswith("}")):
+        raise InputError(f"{place}: expected one whole JSON object on each line")
+    record: dict[str, Any] = parse_json(line, place)
+    return record
+
+
 def json_records(source: Source, convert: Callable[[dict[str, Any], int], Item]) -> Iterator[Item]:
     """Convert the object on each line, given its position. Errors gain the line's place."""
     for position, (number, line) in enumerate(source.lines(), source.first_sentence):
-        if line[0] != "{" or line[-1] != "}":
-            raise source.error(number, "expected one whole JSON object on each line")
-        record = parse_json(line, source.place(number))
+        record = json_object(line, source.place(number))
         try:
             yield convert(record, position)
         except InputError as error:

@@ -85,6 +85,14 @@ class Source:
             missing -= len(part)
         return b"".join(parts)
 
+    def first_lines(self) -> list[bytes]:
+        """Return the head's lines, of which at least one is whole. This consumes nothing."""
+        while b"\n" not in self._pending.lstrip() and len(self._pending) <= MAX_LINE_BYTES:
+            if not (more := self._read(max(len(self._pending), _HEAD_BYTES))):
+                break
+            self._pending += more
+        return self._pending.removeprefix(BOM_UTF8).split(b"\n")
+
     def whole(self) -> bytes:
         """All remaining bytes."""
         data = self.take(MAX_WHOLE_BYTES + 1)
