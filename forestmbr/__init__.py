@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from forestmbr.core.networkx import from_networkx, to_networkx
     from forestmbr.corpus.decode import combine, decode
     from forestmbr.corpus.translate import translate_file
+    from forestmbr.decoding.diversity import diverse
     from forestmbr.decoding.oracle import oracle
     from forestmbr.decoding.rules.consensus import consensus
     from forestmbr.decoding.rules.linear import linear
@@ -39,8 +40,10 @@ if TYPE_CHECKING:
     from forestmbr.metrics.chrf import CHRF
     from forestmbr.metrics.custom import batched
     from forestmbr.metrics.error_rates import CER, TER, WER
+    from forestmbr.metrics.exact import Exact
     from forestmbr.metrics.nist import NIST
     from forestmbr.metrics.pairwise import pairwise
+    from forestmbr.metrics.rouge import RougeL, RougeLsum, RougeN
     from forestmbr.metrics.unigram_precision import UnigramPrecision
     from forestmbr.ngrams.expectation import edge_ngrams, expected_ngrams
     from forestmbr.ngrams.posteriors import ngram_posteriors
@@ -57,16 +60,21 @@ __all__ = [
     "Candidates",
     "Decision",
     "Derivation",
+    "Exact",
     "Forest",
     "ForestBuilder",
     "InputError",
     "InputWarning",
     "LatticeBuilder",
+    "RougeL",
+    "RougeLsum",
+    "RougeN",
     "UnigramPrecision",
     "batched",
     "combine",
     "consensus",
     "decode",
+    "diverse",
     "draw",
     "edge_ngrams",
     "expected_ngrams",

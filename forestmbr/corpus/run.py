@@ -67,6 +67,7 @@ class Run(ABC):
         nbest: int | None = None,
         as_json: bool = False,
         ids: bool = False,
+        diversity: float | None = None,
         pairs: bool = False,
         conversational: bool = False,
         resume: bool = False,
@@ -80,6 +81,7 @@ class Run(ABC):
             nbest: Write this many texts for each sentence, as ``id ||| text ||| gain``.
             as_json: Write JSON Lines.
             ids: Start each plain line with the sentence's id and a space, as Kaldi does.
+            diversity: Make the n best differ from each other, as `diverse` does.
             pairs: Write each prompt with its best and its worst text, as TRL's trainers read them.
             conversational: Write those as messages, even if the prompt is plain text.
             resume: Continue an unfinished run with the same input and settings, if there is one.
@@ -87,7 +89,7 @@ class Run(ABC):
         """
         output, unpaired = os.fspath(output), 0
         table = None if as_json or ids else table_for(output)
-        form = Form(nbest, as_json, ids, pairs, conversational, table=table)
+        form = Form(nbest, as_json, ids, diversity, pairs, conversational, table=table)
         with protecting(self._inputs), self._open(output, form, resume) as sink:
             done, skipped, *_ = sink.done
             with contextlib.closing(self._outcomes(form, done)) as found:
@@ -133,7 +135,12 @@ class Run(ABC):
         if obstacles:
             return open_stream(output, len(self._extras), form.table)
         files = {role: paths for role, paths in self._files.items() if paths}
-        written = {"nbest": form.nbest, "json": form.as_json, "ids": form.ids or None}
+        written: dict[str, Any] = {
+            "nbest": form.nbest,
+            "json": form.as_json,
+            "ids": form.ids or None,
+        }
+        written["diversity"] = form.diversity
         written |= {key: getattr(form, key) or None for key in ("pairs", "conversational", "table")}
         identity = identify({**self._identity, **written}, files)
         extras, skip_bad = len(self._extras), self._working.skip_bad

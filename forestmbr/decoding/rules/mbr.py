@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from forestmbr.core.errors import InputError
 from forestmbr.core.kinds import Weighting
 from forestmbr.core.options import Option
-from forestmbr.decoding.approx.shortlist import Shortlist, ShortlistLike
+from forestmbr.decoding.approx.shortlist import Filter, Shortlist, ShortlistLike
 from forestmbr.decoding.declaration import rule
 from forestmbr.decoding.options import (
     METRIC,
@@ -28,6 +28,12 @@ SHORTLIST = Option(
     "Weigh only the best few hypotheses by a cheap metric, as in chrf:16.",
     "METRIC:SIZE",
     loader=Shortlist.of,
+)
+_FILTER = Option(
+    "First drop all but the best few texts by this metric, from the evidence too, "
+    "as in comet-qe:16.",
+    "METRIC:SIZE",
+    loader=Filter.of,
 )
 _EXTRACT = Option(
     "Compare the samples' answers, and choose a whole sample: last-number, boxed, or a regular "
@@ -56,6 +62,7 @@ def mbr(
     seed: Annotated[int, SEED] = 0,
     weighting: Annotated[Weighting | None, WEIGHTING] = None,
     shortlist: Annotated[ShortlistLike | None, SHORTLIST] = None,
+    filter: Annotated[ShortlistLike | None, _FILTER] = None,
     source: str | None = None,
     pad_id: int | None = None,
     device: Annotated["str | torch.device | None", _DEVICE] = None,
@@ -65,8 +72,8 @@ def mbr(
 
     Time grows with distinct hypotheses times distinct evidence, and memory with their sum. The
     metric may also be an object, or a function of a hypothesis and an evidence text, and the
-    shortlist a pair ``(metric, 16)``. What it cuts gets the gain -inf. A device serves whichever
-    of the two metrics can use it.
+    shortlist or filter a pair ``(metric, 16)``. What they cut gets the gain -inf. A device serves
+    whichever of the metrics can use it.
 
     In place of a metric, give a matrix that is already computed: an array or tensor with a row for
     each hypothesis and a column for each evidence text, repeats included.
@@ -79,6 +86,8 @@ def mbr(
         source: The source text, for a metric that reads it. By default, that of the candidates.
         pad_id: The padding among token ids.
     """
+    import numpy as np
+
     from forestmbr.decoding.ballot import on_answers
     from forestmbr.decoding.expectations import consensus_gains
     from forestmbr.decoding.matrix import by_matrix, is_matrix
@@ -90,22 +99,28 @@ def mbr(
     if is_matrix(metric):
         problem = pose(evidence, hypotheses, k=k, weighting=weighting, pad_id=pad_id)
         idle = {"extract": extract, "samples": samples, "shortlist": shortlist, "device": device}
-        return by_matrix(problem, metric, idle)
+        return by_matrix(problem, metric, idle | {"filter": filter})
     metric = resolve_metric(metric)
     short = None if shortlist is None else Shortlist.of(shortlist)
-    placement = place(device, device_memory, [metric, short.metric if short else metric])
+    sieve = None if filter is None else Filter.of(filter)
+    metrics = [metric, *(each.metric for each in (short, sieve) if each)]
+    placement = place(device, device_memory, metrics)
+    source = getattr(evidence, "source", None) if source is None else source
+    for each in metrics:
+        each.check_source(source)
     problem = pose(evidence, hypotheses, k=k, weighting=weighting, pad_id=pad_id)
     linear = isinstance(metric, LinearMetric) and not short and extract is None
     if samples is not None:
         problem = problem.with_samples(samples, seed)
-    elif not linear or weighting is not None:
+    elif not linear or sieve or weighting is not None:
         problem = problem.with_best_strings(k)
     if problem.empty:
         return problem.give_up("mbr")
+    if sieve:
+        problem = sieve.applied(problem, source, placement)
     if linear and isinstance(metric, LinearMetric):
         return problem.decide("mbr", consensus_gains(problem, metric))
 
-    source = getattr(evidence, "source", None) if source is None else source
     metric = problem.bound(metric)
     if extract is not None or isinstance(metric, Exact):
         if short and any(isinstance(term, QualityMetric) for term in short.metric.terms):
@@ -122,6 +137,10 @@ def mbr(
         source=source,
         placement=placement,
     )
-    cuts = short is not None and short.size < len(texts)
-    gains = short.gains(problem, metric, expect) if short and cuts else expect(metric, texts)
+    left = np.unique(places[problem.allowed]) if sieve else np.arange(len(texts))
+    if short and short.size < len(left):
+        gains = short.gains(problem, metric, expect)
+    else:
+        gains = np.full(len(texts), -np.inf)
+        gains[left] = expect(metric, texts.take(left) if sieve else texts)
     return problem.decide("mbr", gains[places])

@@ -28,6 +28,10 @@ class Form:
     ] = None
     as_json: Annotated[bool, Option("Write JSON Lines.", flags=("--json",))] = False
     ids: Annotated[bool, Option("Write id, space, text, as Kaldi's scorers read.")] = False
+    diversity: Annotated[
+        float | None,
+        Option("Make the N best differ from each other, from 0 to 1; try 0.3.", "D"),
+    ] = None
     pairs: Annotated[
         bool, Option("Write each prompt with its best and worst text, as TRL's trainers read them.")
     ] = False
@@ -43,6 +47,8 @@ class Form:
             raise InputError("--conversational needs --pairs")
         if self.pairs and (self.ids or self.nbest is not None):
             raise InputError("--pairs is a form of its own; leave out --nbest and --ids")
+        if self.diversity is not None and (self.nbest is None or not 0 <= self.diversity <= 1):
+            raise InputError("--diversity takes a number from 0 to 1, and needs --nbest")
 
     @property
     def has_fields(self) -> bool:

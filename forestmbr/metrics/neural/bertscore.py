@@ -74,7 +74,7 @@ class _TokenEncoder(Encoder):
         counted = mask & ~torch.isin(ids, ids.new_tensor(self._marks))
         weights = counted / counted.sum(1, keepdim=True).clamp(min=1)
         rows = torch.cat([torch.nn.functional.normalize(states, dim=2), weights[..., None]], 2)
-        return rows[mask].split(mask.sum(1).tolist())
+        return torch.split(rows[mask], mask.sum(1).tolist())
 
 
 class _Tokens(NamedTuple):
@@ -108,13 +108,14 @@ class _Tokens(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class BERTScore(Pretrained):
-    """Each token is matched with its closest in the other text. An empty text scores 0."""
+    """BERTScore, without idf weights or rescaling. An empty text scores 0."""
 
     model: str = "google-bert/bert-base-multilingual-cased"
     layer: int | None = None
     measure: str = "f1"
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_choice("the measure", self.measure, ("f1", "precision", "recall"))
         check_count("layer", self._recipe[2], least=0)
 
