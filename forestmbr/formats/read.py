@@ -17,7 +17,7 @@ from forestmbr.core.options import documented, options_of, take
 from forestmbr.core.units import Units
 from forestmbr.formats.catalog import FORMATS, OBJECTS, PARTICULAR, Format
 from forestmbr.formats.options import Options, PathLike, PlfScores
-from forestmbr.formats.records import delimited
+from forestmbr.formats.records.delimited import names_a_field, seems_a_table
 from forestmbr.formats.records.mapping import Row
 from forestmbr.formats.records.objects import rows_or_items
 from forestmbr.formats.records.table import Group, Table
@@ -199,7 +199,7 @@ def recognise(source: Source, options: Options) -> Format:
     matching = _matching(source)
     rows = [row for row in matching if not row.yields]
     if options.num_candidates is None:
-        if delimited.names_a_field(source, options):
+        if names_a_field(source, options):
             return FORMATS["csv"]
         rows = rows or matching
     if len(rows) == 1:
@@ -208,7 +208,7 @@ def recognise(source: Source, options: Options) -> Format:
         names = " or ".join(row.name for row in rows)
         raise InputError(f"{source.name}: this could be {names}; say which with --format")
     if options.num_candidates is not None and source.head:
-        if matching or delimited.names_a_field(source, options) or delimited.seems_a_table(source):
+        if matching or names_a_field(source, options) or seems_a_table(source):
             warn(
                 f"{source.name}: this seems to be a table, but with -n each raw line is a "
                 f"candidate; leave out -n and {_NAME_COLUMNS}, or confirm with --format text"
@@ -218,9 +218,9 @@ def recognise(source: Source, options: Options) -> Format:
         raise InputError(
             f"{source.name}: the file is empty (for an empty FST, give --format openfst)"
         )
-    next(source.blocks())  # a wrong encoding is the likelier cause, and has its own message
-    if options.field_names or delimited.seems_a_table(source):
+    if options.field_names or seems_a_table(source):
         return FORMATS["csv"]  # which names the columns that it has, and the one that it lacks
+    next(source.blocks())  # a wrong encoding is the likelier cause, and has its own message
     raise InputError(
         f"{source.name}: the format is not recognised; name it with --format; or for a table, "
         f"{_NAME_COLUMNS}; or for plain text with N candidates a sentence, give -n N"

@@ -185,6 +185,6 @@ def test_ids_that_never_repeat_earn_a_warning():
 
 
 def test_values_that_json_lacks_become_text():
-    row = {"id": datetime.date(2020, 1, 2), "samples": "a", "raw": b"\xff"}
+    row = {"id": 1, "day": datetime.date(2020, 1, 2), "samples": "a", "raw": b"\xff"}
     (item,) = fm.read(pa.Table.from_pylist([row]))
-    assert (item.id, item.fields["raw"]) == ("2020-01-02", ["/w=="])
+    assert (item.fields["day"], item.fields["raw"]) == (["2020-01-02"], ["/w=="])

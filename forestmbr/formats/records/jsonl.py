@@ -36,7 +36,9 @@ def rows(source: Source, options: Options) -> Iterator[Row] | None:
             samples = record.get(fields.names["samples"])
             if samples and is_list_of(samples, str):
                 return None
-            if fields.samples(record) and not is_list_of(samples, str, type(None)):
+            if fields.samples(record) not in (None, []) and not is_list_of(
+                samples, str, type(None)
+            ):
                 return records(source)
         except (InputError, UnicodeError):
             continue  # reading names it

@@ -51,7 +51,9 @@ def in_response(record: Mapping[str, Any]) -> list[Sample] | None:
 
 def has_failed(record: Mapping[str, Any]) -> bool:
     """A batch gives a request's ``error``, or the server's status and the error in a body."""
-    error = record.get("error")
+    error, response = record.get("error"), record.get("response")
+    if isinstance(response, dict) and has_failed(response):
+        return True
     reported = isinstance(error, dict) or (error and "custom_id" in record)
     refused = "body" in record and record.get("status_code") not in (None, 200)
     return bool(reported or refused or record.get("object") == "error")

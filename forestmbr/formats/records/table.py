@@ -11,8 +11,8 @@ from forestmbr.core.candidates import Candidates
 from forestmbr.core.errors import InputError, warn
 from forestmbr.formats.catalog import Format
 from forestmbr.formats.options import Options
-from forestmbr.formats.records import jsonl
 from forestmbr.formats.records.cells import list_in
+from forestmbr.formats.records.jsonl import records
 from forestmbr.formats.records.mapping import Fields, Row, plain_sample
 from forestmbr.formats.records.responses import CUT_OFF, prompt_of
 from forestmbr.formats.records.sentences import of_rows
@@ -76,7 +76,7 @@ class _Gathered:
         if options.requests is not None:
             self._results = stack.enter_context(closing(Spill()))
             with open_source(options.requests) as source:
-                self._results.add(map(_request, jsonl.records(source)))
+                self._results.add(map(_request, records(source)))
             self._requests = os.fspath(options.requests)
 
     def add(self, rows: Iterable[Row]) -> None:
