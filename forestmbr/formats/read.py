@@ -222,7 +222,7 @@ def recognise(source: Source, options: Options) -> Format:
         return FORMATS["csv"]  # which names the columns that it has, and the one that it lacks
     next(source.blocks())  # a wrong encoding is the likelier cause, and has its own message
     raise InputError(
-        f"{source.name}: the format is not recognised; name it with --format; or for a table, "
+        f"{source.name}: the format is not recognised; name it with --format or, for a table, "
         f"{_NAME_COLUMNS}; or for plain text with N candidates a sentence, give -n N"
     )
 

@@ -48,7 +48,7 @@ FAIRSEQ = EXAMPLES["fairseq"].data.decode()
         ("a\nb\n", {"format": "text"}, "-n N"),
         ('{"hyps": ["a"]}', {}, "line 1: .*found 'hyps'.*--field samples=NAME"),
         ('{"samples": ["a"]}', {"field_names": {"source": "src"}}, "no field 'src'"),
-        ('{"samples": "a"}', {}, "line 1: 'samples' must be a list of strings"),
+        ('{"samples": 1}', {}, "line 1: 'samples' must be a list of strings"),
         ('{"samples": ["a"], "logprobs": [NaN]}', {}, "line 1: candidate 0: the score is NaN"),
         ('{"samples": ["a"], "logprobs": [1, 2]}', {}, "line 1: .* 1 texts, but 2 scores"),
         ('{"samples": ["a"], "counts": [-1]}', {}, "line 1: .* the count is -1"),

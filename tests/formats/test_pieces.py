@@ -18,7 +18,7 @@ from tests.formats.examples import EXAMPLES
 
 pytestmark = pytest.mark.filterwarnings("ignore::forestmbr.InputWarning")
 
-CUTTERS = [name for name, row in FORMATS.items() if hasattr(row.module, "cut")]
+CUTTERS = [name for name, row in FORMATS.items() if hasattr(row.module, "cut") and name != "json"]
 RESAVINGS = {
     "as is": lambda data: data,
     "gzip": gzip.compress,

@@ -51,7 +51,7 @@ def rows(source: Source, _: Options) -> Iterator[Row]:
 def names_a_field(source: Source, options: Options) -> bool:
     """Return whether the first line is a header with the samples or a column that was named."""
     line = _first_line(source)
-    header = {name.strip(' "') for name in line.split(_delimiter(line))}
+    header = {name.strip(' \t"') for name in line.split(_delimiter(line))}
     names = ["samples", *(options.field_names or {}).values()]
     return not line.startswith(("{", "[")) and any({n, steps(n)[0]} & header for n in names)
 
@@ -67,7 +67,7 @@ def _first_line(source: Source) -> str:
 
 
 def _delimiter(header: str) -> str:
-    return "\t" if "\t" in header else max(",;", key=re.sub('".*?"', "", header).count)
+    return "\t" if "\t" in header.rstrip() else max(",;", key=re.sub('".*?"', "", header).count)
 
 
 def _repeated(header: list[str]) -> str | None:
