@@ -1,6 +1,6 @@
 """Whole runs over a Parquet file with a sample a row: time and peak memory, at two sizes.
 
-Each group is 16 real samples of one sentence. The first groups' choices are checked against fastchrf.
+Each group is 16 real samples of one sentence. The first choices are checked against fastchrf.
 """
 
 import gzip
@@ -29,7 +29,7 @@ print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss
 
 
 def write_input(path, groups):
-    """Write one row group, the worst case for a reader. A number makes each group's texts its own."""
+    """Write one row group, the worst case for a reader. A number sets each group apart."""
     with gzip.open(peer_data() / "candidates" / "t5-small.jsonl.gz") as lines:
         pools = [json.loads(line)["samples"] for line in lines]
     rng, prompts, texts = np.random.default_rng(0), [], []
