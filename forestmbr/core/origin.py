@@ -29,14 +29,19 @@ class Origin:
         if None not in self.texts or decision.empty:
             return decision
         places = [place for place, text in enumerate(self.texts) if text is not None]
-        if list(decision.hypotheses) != [self.texts[place] for place in places]:
+        if list(decision.hypotheses[: len(places)]) != [self.texts[place] for place in places]:
             return decision
-        gains = np.full(len(self.texts), -np.inf)
+        texts = [*(text or "" for text in self.texts), *decision.hypotheses[len(places) :]]
+        places += range(len(self.texts), len(texts))  # of the new texts that fusion made
+        gains, answers = np.full(len(texts), -np.inf), decision.answers
         gains[places] = decision.gains
-        texts, answers = [text or "" for text in self.texts], decision.answers
         if answers is not None:
             answers = list(map(dict(zip(places, answers, strict=True)).get, range(len(texts))))
-        return replace(decision, hypotheses=texts, gains=gains, answers=answers)
+        spans = decision.spans and tuple(
+            span._replace(system=places[span.system]) if isinstance(span.system, int) else span
+            for span in decision.spans
+        )
+        return replace(decision, hypotheses=texts, gains=gains, answers=answers, spans=spans)
 
     def columns(self, text: str, index: int | None) -> Mapping[str, Any]:
         """Return the row of a hypothesis or, if it is in none, what the rows share."""

@@ -177,7 +177,7 @@ class _Decider:
 
     def _fields(self, case: Case, decision: Decision) -> dict[str, Any]:
         """Return what JSON adds: the chosen file, or else the reasons and the input's fields."""
-        if case.combined:
+        if case.combined and not (self.form and self.form.pairs):
             files = zip(self.files, case.baselines(), strict=True)
             return next(({"file": file} for file, text in files if text == decision.text), {})
         fields, origin = getattr(case.main, "fields", {}), getattr(case.main, "origin", None)

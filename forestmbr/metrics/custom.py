@@ -90,8 +90,9 @@ class _BatchedQuality(_Custom, QualityMetric):
 def batched(function: Callable[..., Any]) -> Metric:
     """Make a metric of ``function(hypotheses, evidence, source)``; it serves as a decorator.
 
-    The function is called once a sentence, with two lists of distinct strings and the source or
-    ``None``. It returns an array, tensor or nested list of shape (hypotheses, evidence).
+    The function is called once a sentence (by `fuse`, a few times), with two lists of distinct
+    strings and the source or ``None``. It returns an array, tensor or nested list of shape
+    (hypotheses, evidence).
     A ``function(hypotheses, source)`` scores the hypotheses alone, and returns a number for each.
     """
     alone = not _takes(function, 3, partly=True) and _takes(function, 2, partly=True)

@@ -46,6 +46,8 @@ def records(*samples, **fields):
         "decode a -n 2 -o soft",
         "decode soft -n 2 -o ./a",
         "decode a -n 2 -o hard",
+        "decode a -n 2 -o missing/../a",
+        "kbest a -n 2 -o missing/../a",
         "decode out.partial -n 2 -o out",
         "decode a -n 2 --logprobs scores -o scores",
         "decode a -n 2 --hypotheses b -o b",
@@ -71,6 +73,8 @@ def records(*samples, **fields):
         "train policy a --references b --model folder -o b",
         "translate a --model folder --settings s.toml -o s.toml",
         "translate a --model folder -o folder/weather.forest",
+        "translate a --model folder -o out --save-histories out.partial",
+        "translate a --model folder -o out --save-histories out.resume",
     ],
 )
 def test_an_output_that_is_an_input_is_refused(cli, command):
@@ -156,6 +160,7 @@ SPACED = " if ready:\n\tgo(1,  2) "
         "decode in --rule linear",
         "decode in --rule viterbi",
         "decode in --mix in",
+        "decode in --mix in --hypotheses in",
         "decode converted.forest",
     ],
 )
@@ -182,3 +187,7 @@ def test_running_out_of_memory_names_the_sentence(cli, monkeypatch, command, gre
     result = cli(name, "-", *flags, stdin=records("x", id="huge") + records("y"))
     assert (result.exit_code, result.stderr.count("\n")) == (2, 1)
     assert "sentence huge: out of memory" in result.stderr
+
+
+def test_a_missing_folder_does_not_become_a_file(cli):
+    assert (cli("kbest", "a", "-n", 2, "-o", "new/").exit_code, Path("new").exists()) == (2, False)

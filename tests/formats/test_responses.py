@@ -70,6 +70,13 @@ def test_a_completion_in_any_form(tmp_path):
     assert next(iter(fm.decode([MIXED]))).index == 5
 
 
+def test_votes_and_spans_count_the_dropped_samples_too():
+    (vote,) = fm.decode([MIXED], extract=r"\w+$")
+    assert (vote.index, vote.answers[3:6]) == (5, [None, "dog", "four"])
+    (fused,) = fm.decode([MIXED], rule="fuse")
+    assert (fused.index, fused.spans) == (5, (("it is four", 5),))
+
+
 @pytest.mark.parametrize("name", ["reply", "reply.choices", "reply.choices[].message.content"])
 def test_a_completion_inside_a_record(name):
     records = [{"id": "q", "reply": MIXED, "reward": [*range(7)]}] * 2

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
-from forestmbr.core.errors import InputError
+from forestmbr.core.errors import InputError, warn
 from forestmbr.core.options import Option, check_fields
 from forestmbr.formats.output.lines import barred_line, json_line, one_line
 from forestmbr.formats.output.pairs import pair
@@ -59,8 +59,8 @@ class Form:
     ) -> str:
         """Spell a decision. The input's fields and columns follow its own."""
         if self.pairs:
-            prompts = origin and origin.prompt, fields.get("messages"), fields.get("source")
-            prompt = next((each for each in prompts if each is not None), None)
+            prompts = origin and origin.prompt, *map(fields.get, ("messages", "prompt", "source"))
+            prompt = next((each for each in prompts if isinstance(each, str | list)), None)
             found = pair(decision, prompt, conversational=self.conversational)
             return "" if found is None else json_line(found)
         if self.has_fields:
@@ -74,6 +74,14 @@ class Form:
             raise InputError("the id is empty or has white space, so it needs --json")
         return f"{decision.id} {line}" if self.ids else line
 
+    def on_one_line(self, decision: "Decision") -> "Decision":
+        """Escape the line breaks of a decision's texts, if this form has no room for them."""
+        shown = [] if self.has_fields else decision.hypotheses if self.nbest else [decision.text]
+        broken = [text for text in shown if "\n" in text or "\r" in text]
+        if broken:
+            warn("line breaks within an answer are written as \\n; --json keeps them as they are")
+        return decision.respelled({t: t.replace("\n", "\\n").replace("\r", "\\r") for t in broken})
+
     def usable_id(self, id: str) -> str:
         """Return an id for a bad sentence's empty output, as the id may be the very fault."""
         if self.has_fields:
@@ -86,7 +94,7 @@ class Form:
     def _record(self, decision: "Decision") -> dict[str, Any]:
         record = {"id": decision.id, "text": decision.text, "gain": decision.gain}
         record |= {"empty": True} if decision.empty else {"index": decision.index}
-        for name in "approximations", "confidences", "confusion_network":
+        for name in "approximations", "calls", "confidences", "confusion_network":
             if getattr(decision, name):
                 record[name] = getattr(decision, name)
         if decision.votes is not None:

@@ -60,6 +60,23 @@ def test_quality_filters_the_texts_for_comet(cli):
     assert found["gain"] == pytest.approx(gains.max(), abs=2e-6)
 
 
+def test_quality_is_a_term_of_a_sum(device):
+    metric = f"0.5*chrf+{COMET}+0.25*{KIWI}"
+    matrix = 0.5 * fm.pairwise(TEXTS, metric="chrf") + SCORES["like-wmt22"]
+    matrix += 0.25 * SCORES["like-kiwi"]
+    lists = [fm.Candidates(TEXTS, source=SOURCE)] * 2
+    for decision in fm.decode(lists, metric=metric, device=device):
+        assert decision.gains == pytest.approx(matrix.mean(axis=1), abs=4e-6)
+    score = resolve_metric(metric).pair_scorer(as_texts(TEXTS), as_texts(TEXTS), SOURCE)
+    assert score(np.array([1, 4]), np.array([2, 0])) == pytest.approx(
+        matrix[[1, 4], [2, 0]], abs=4e-6
+    )
+    with pytest.raises(fm.InputError, match="needs the source"):
+        fm.mbr(TEXTS, metric=metric)
+    with pytest.raises(fm.InputError, match="run on a device"):
+        fm.mbr(TEXTS, metric="chrf+wer", device=device)
+
+
 @pytest.mark.parametrize("flag", ["--metric", "--shortlist", "--filter"])
 def test_a_missing_source_is_named_before_any_model_is_loaded(cli, flag):
     metric = "comet-qe:model=./absent" + ("" if flag == "--metric" else ":4")
