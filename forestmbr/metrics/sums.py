@@ -76,7 +76,8 @@ class _Sum(Metric):
     ) -> Floats:
         """Add up the terms' own, as some need no matrix."""
         asked = hypotheses, evidence, probabilities, source
-        return _total(weight * metric.expected_gains(*asked) for weight, metric in self.weighted)
+        gains: Floats = _total(w * metric.expected_gains(*asked) for w, metric in self.weighted)
+        return gains
 
     def pair_scorer(self, hypotheses: Texts, evidence: Texts, source: str | None) -> PairScorer:
         scorers = [
