@@ -15,6 +15,7 @@ from forestmbr.core.options import options_of
 from forestmbr.formats.catalog import FORMATS, PARTICULAR
 from forestmbr.formats.options import Options
 from forestmbr.metrics.catalog import METRICS
+from forestmbr.metrics.neural.encoders import Pretrained
 from forestmbr.metrics.protocols import FeatureMetric, MatchMetric
 
 PACKAGES = ("forestmbr", "forestmbr.nmt", "forestmbr.training", "forestmbr.testing")
@@ -23,7 +24,7 @@ PACKAGES = ("forestmbr", "forestmbr.nmt", "forestmbr.training", "forestmbr.testi
 MEMBERS = {
     "Candidates": "tokens probabilities systems scaled with_word_reward with_weights "
     "with_system_weights to_forest",
-    "Decision": "text index gain risk risks ranking top derivation empty exact",
+    "Decision": "text index gain risk risks ranking top answer derivation empty exact",
     "Derivation": "tokens edges features tree forest",
     "Forest": "from_arrays num_nodes num_edges is_lattice edges "
     "scaled with_word_reward with_weights",
@@ -115,9 +116,10 @@ def metric_classes():
 
 def metric_rows():
     yield "Name", "Class", "Value", "Consensus", "[GPU](gpu.md)"
+    on_gpu = MatchMetric, Pretrained
     for kind, names in metric_classes().items():
         value = re.split(r"\.\s", inspect.getdoc(kind) + " ")[0].replace("``", "`")
-        able = ("yes" if issubclass(kind, each) else "" for each in (FeatureMetric, MatchMetric))
+        able = ("yes" if issubclass(kind, each) else "" for each in (FeatureMetric, on_gpu))
         yield ", ".join(names), f"`{kind.__name__}`", value, *able
 
 

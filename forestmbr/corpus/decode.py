@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import IO, TYPE_CHECKING, Any
 
+from forestmbr.core.batches import batches
 from forestmbr.core.decision import Decision
 from forestmbr.core.kinds import Join
 from forestmbr.core.options import documented
 from forestmbr.core.units import Units
 from forestmbr.corpus.evidence import Assembler, Case, Sentence
 from forestmbr.corpus.options import Corpus, Roles, Scoring, SystemWeights, Working
-from forestmbr.corpus.outcomes import Outcome, attempt, given_up, written
+from forestmbr.corpus.outcomes import Outcome, attempt, attempt_batch, given_up, written
 from forestmbr.corpus.plan import Plan
 from forestmbr.corpus.run import Run
 from forestmbr.corpus.weights import weighed
 from forestmbr.corpus.workers.mapping import Mapper
-from forestmbr.decoding.catalog import RULES, Rule
+from forestmbr.decoding.catalog import Rule
 from forestmbr.decoding.explanation import explain
+from forestmbr.decoding.lookahead import looks_ahead, prepare
 from forestmbr.formats.options import PathLike
 from forestmbr.formats.output.decisions import Form
 from forestmbr.metrics.catalog import MetricLike
@@ -54,13 +56,13 @@ def decode(
     """Choose an output for each sentence of a corpus, on all cores and in flat memory.
 
     Nothing is decided until you iterate over the result, which gives each `Decision` in input
-    order, or call its ``write(output, *, nbest, as_json, ids, resume, progress)``. With references,
-    the summary that ``write`` returns has a ``report``, and with ``system_weights="auto"``, what
-    was ``learned``. The scheduler may be a Dask client.
+    order, or call its ``write(output, *, nbest, as_json, pairs, resume, ...)``. With references,
+    the summary that ``write`` returns has a ``report``. The scheduler may be a Dask client.
 
     Args:
         inputs: The evidence: paths, as for `read`, or an iterable with a forest, `Candidates` or
             list of texts for each sentence. Workers parse files themselves, so paths are faster.
+            Or records: an Arrow table, a data frame, a dataset, dictionaries or responses.
         rule: A rule's name. By default, consensus for a forest and MBR for a list.
         format: That of ``inputs``, if the content does not settle it.
         settings: A file from `tune`, which fills in what is not given here.
@@ -114,21 +116,25 @@ class Decoding(Run):
         plan = self._plan
         assemble, rule, self._learned = weighed(plan)
         work = _Decider(assemble, rule, form, plan.baselines)
+        sentences = islice(plan.sentences(), done, None)
+        groups: Iterator[list[Sentence]] = ([each] for each in sentences)
+        if looks_ahead(plan.rule):
+            groups = batches(sentences, lambda each: each.size)
         with Mapper(
             work, plan.working.jobs, plan.working.scheduler, plan.rule.uses_torch
         ) as mapper:
-            yield from mapper(islice(plan.sentences(), done, None))
+            yield from chain.from_iterable(mapper(groups))
 
     def _finish(self, extras: Sequence[IO[bytes]]) -> str | None:
         """Compare with the references. The bootstrap needs all sentences in memory at once."""
         rows = list(map(json.loads, extras[0])) if extras else []
         if not (decided := [row for row in rows if row[0]]):
             return None
-        from forestmbr.corpus.evaluation import Evaluator
+        from forestmbr.corpus.evaluation import evaluator_for
 
         (rule, units, *_), plan = decided[-1], self._plan
         _, _, baselines, chosen, *references = zip(*rows, strict=True)
-        evaluator = Evaluator(plan.scoring.evaluate or RULES[rule].evaluate, references, units)
+        evaluator = evaluator_for(plan.rule, rule, plan.scoring.evaluate, references, units)
         baselines = tuple([each] if isinstance(each, str) else each for each in baselines)
         outputs = evaluator.best(plan.baselines, baselines) | {"forestmbr": chosen}
         return f"{evaluator.compare(outputs)}\nforestmbr: {plan.signature(rule)}"
@@ -136,15 +142,24 @@ class Decoding(Run):
 
 @dataclass(frozen=True)
 class _Decider:
-    """A worker's part: from an unparsed sentence to its lines of output."""
+    """A worker's part: from a batch of unparsed sentences to their lines of output."""
 
     assemble: Assembler
     rule: Rule
     form: Form | None
     files: Sequence[str]
 
-    def __call__(self, sentence: Sentence) -> Outcome:
-        outcome = attempt(sentence, self.assemble, self._decide)
+    def __call__(self, sentences: list[Sentence]) -> list[Outcome]:
+        if len(sentences) == 1:
+            outcomes = [attempt(sentences[0], self.assemble, self._decide)]
+        else:
+            outcomes = attempt_batch(sentences, self.assemble, self._prepare, self._decide)
+        return list(map(self._filled_in, sentences, outcomes))
+
+    def _prepare(self, cases: Sequence[Case]) -> None:
+        prepare(self.rule, [(case.evidence, case.hypotheses, case.source) for case in cases])
+
+    def _filled_in(self, sentence: Sentence, outcome: Outcome) -> Outcome:
         if outcome.fault is None:
             return outcome
         # Its empty output counts against the references, as it would for any other scorer.
@@ -154,24 +169,26 @@ class _Decider:
 
     def _decide(self, case: Case) -> Any:
         decision = case.decide(self.rule, nbest=self.form and self.form.nbest)
-        fields = self._fields(case, decision) if self.form and self.form.as_json else {}
+        fields = self._fields(case, decision) if self.form and self.form.has_fields else {}
         extras = []
         if case.references:
             baselines = [] if decision.empty else case.baselines(self.assemble.word_reward)
             rule, units = self.rule.declaration(case.evidence).name, case.evidence.units
             extras = [_row(rule, units, baselines, decision.text, *case.references)]
-        return written(decision, self.form, fields, extras)
+        return written(decision, self.form, fields, extras, getattr(case.main, "origin", None))
 
     def _fields(self, case: Case, decision: Decision) -> dict[str, Any]:
         """Return what JSON adds: the chosen file, or else the reasons and the input's fields."""
-        if case.combined:
+        if case.combined and not (self.form and self.form.pairs):
             files = zip(self.files, case.baselines(), strict=True)
             return next(({"file": file} for file, text in files if text == decision.text), {})
-        fields = getattr(case.main, "fields", {})
+        fields, origin = getattr(case.main, "fields", {}), getattr(case.main, "origin", None)
+        if origin is not None and origin.unlisted is not None:
+            fields = {}  # the form takes them from the chosen row
         source = getattr(case.main, "source", None) if case.source is None else case.source
         if source is not None:
             fields = {"source": source} | fields
-        if decision.empty:
+        if decision.empty or decision.votes or not (self.form and self.form.as_json):
             return fields
         return explain(decision, case.evidence, self.rule, case.source, case.spellings) | fields
 
