@@ -15,10 +15,13 @@ from forestmbr.core.errors import (
     InputWarning,
     MissingExtraError,
     SentenceMemoryError,
+    SetupError,
     out_of_memory,
     warn,
 )
+from forestmbr.core.origin import Origin
 from forestmbr.corpus.evidence import MAIN, Case, Sentence
+from forestmbr.decoding.diversity import thinned
 from forestmbr.formats.output.decisions import Form
 
 _REMEMBERED = 1000  # kinds of warning
@@ -59,7 +62,7 @@ def attempt(
             result = work(case)
         except MemoryError:
             raise out_of_memory(f"{piece.place}: sentence {id}") from None
-        except (OSError, MissingExtraError):
+        except (OSError, MissingExtraError, SetupError):
             raise
         except Exception as error:
             fault = str(error)
@@ -69,6 +72,32 @@ def attempt(
             if trace or while_parsing is not None:  # a reader names the place itself
                 fault = f"{piece.place}: sentence {id}: {fault.removeprefix(f'sentence {id}: ')}"
     return Outcome(result, id, notices(caught, while_parsing), fault, trace, systems)
+
+
+def attempt_batch(
+    sentences: Sequence[Sentence],
+    assemble: Callable[[Sentence], Case],
+    prepare: Callable[[list[Case]], None],
+    work: Callable[[Case], Any],
+) -> list[Outcome]:
+    """`attempt` each sentence, after showing ``prepare`` all those that can be parsed."""
+    outcomes = [attempt(sentence, assemble, lambda case: case) for sentence in sentences]
+    # Preparing only saves time. What goes wrong there will again, for the sentence that caused it.
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            prepare([each.result for each in outcomes if each.fault is None])
+        except SetupError:
+            raise
+        except Exception:
+            pass
+
+    def finished(sentence: Sentence, parsed: Outcome) -> Outcome:
+        if parsed.fault is not None:
+            return parsed
+        outcome = attempt(sentence, lambda _: parsed.result, work)
+        return outcome._replace(notices=parsed.notices + outcome.notices)
+
+    return list(map(finished, sentences, outcomes))
 
 
 def notices(caught: Sequence[warnings.WarningMessage], of_file: int | None) -> tuple[Notice, ...]:
@@ -84,13 +113,20 @@ def notices(caught: Sequence[warnings.WarningMessage], of_file: int | None) -> t
 
 
 def written(
-    decision: Decision, form: Form | None, fields: Mapping[str, Any], extras: Sequence[bytes]
+    decision: Decision,
+    form: Form | None,
+    fields: Mapping[str, Any],
+    extras: Sequence[bytes],
+    origin: Origin | None = None,
 ) -> Decision | tuple[bytes, ...]:
     """Return the bytes for each of a run's outputs or, without a form, the bare decision."""
+    decision = decision if origin is None else origin.restored(decision)
     if form is None:
         # Derivations would bring their whole forest along.
         return replace(decision, hypotheses=list(decision.hypotheses), derivations=None)
-    return form.lines(decision, fields).encode(), *extras
+    if form.nbest and form.diversity is not None:
+        decision = thinned(decision, form.nbest, form.diversity)
+    return form.lines(decision, fields, origin).encode(), *extras
 
 
 def given_up(outcome: Outcome, form: Form | None, extras: Sequence[bytes]) -> Outcome:

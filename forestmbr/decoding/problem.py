@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -21,6 +21,8 @@ from forestmbr.core.texts import Texts, TextsLike
 from forestmbr.core.units import Units
 from forestmbr.inference.kbest import best_derivations
 from forestmbr.inference.sampling import sample
+from forestmbr.metrics.given import Field
+from forestmbr.metrics.protocols import Metric
 
 Evidence: TypeAlias = Forest | Candidates | Iterable[Derivation] | TextsLike
 """Hypotheses may take the same forms. A forest then stands for its k best distinct strings."""
@@ -36,6 +38,8 @@ class Problem:
     weighting: Weighting | None
     hypotheses_are_best: bool
     """Whether they are the k best distinct strings of the forest that was given as evidence."""
+    kept: tuple[Bools, Bools] | None = field(default=None, kw_only=True)
+    """Which hypotheses, and which entries of the evidence, a filter left."""
 
     @cached_property
     def listed(self) -> Candidates:
@@ -54,7 +58,10 @@ class Problem:
         """A list's distinct possible texts, and their probabilities."""
         assert isinstance(self.evidence, Candidates)
         texts, places = self.evidence.entries.distinct
-        shares = softmax(self.evidence.log_weights(self.weighting))
+        weights = self.evidence.log_weights(self.weighting)
+        if self.kept is not None:
+            weights = np.where(self.kept[1], weights, -np.inf)
+        shares = softmax(weights)
         probabilities = np.bincount(places, shares, len(texts)).astype(np.float64, copy=False)
         if probabilities.all():
             return texts, probabilities
@@ -75,7 +82,12 @@ class Problem:
     def allowed(self) -> Bools:
         """Which hypotheses may be chosen: not the entries that the model rules out."""
         own = self.hypotheses
-        return own.allowed if own is self.evidence else np.ones(len(own), np.bool_)
+        allowed = own.allowed if own is self.evidence else np.ones(len(own), np.bool_)
+        return allowed & self.kept[0] if self.kept else allowed
+
+    def bound(self, metric: Metric) -> Metric:
+        """Return the metric with the scores that it takes from the hypotheses' fields."""
+        return metric.with_terms(lambda t: t.of(self.listed) if isinstance(t, Field) else t)
 
     def with_samples(self, samples: int, seed: int) -> Problem:
         """Let samples of the forest be the evidence."""

@@ -16,7 +16,7 @@ from forestmbr.core.errors import InputError, check_choice, require
 if TYPE_CHECKING:
     from forestmbr.metrics.protocols import Metric
 
-MetricLike: TypeAlias = Union[str, "Metric", Callable[[str, str], float]]
+MetricLike: TypeAlias = Union[str, "Metric", Callable[..., float]]
 
 
 class Entry(NamedTuple):
@@ -26,10 +26,12 @@ class Entry(NamedTuple):
     """The options that the name stands for."""
     argument: str = ""
     """What must follow the colon, if not options."""
-    needs: tuple[str, str] | None = None
-    """An optional dependency, and the extra that installs it."""
+    needs: tuple[str, ...] = ()
+    """Optional dependencies, and last the extra that installs them."""
 
 
+_TRANSFORMERS = ("torch", "transformers", "transformers")
+_COMET = ("torch", "transformers", "comet")
 METRICS = {
     "bleu": Entry("bleu.BLEU"),
     "chrf": Entry("chrf.CHRF"),
@@ -41,6 +43,16 @@ METRICS = {
     "wer": Entry("error_rates.WER"),
     "cer": Entry("error_rates.CER"),
     "ter": Entry("error_rates.TER"),
+    "rouge1": Entry("rouge.RougeN"),
+    "rouge2": Entry("rouge.RougeN", preset="order=2"),
+    "rougel": Entry("rouge.RougeL"),
+    "rougelsum": Entry("rouge.RougeLsum"),
+    "exact": Entry("exact.Exact"),
+    "field": Entry("given.Field", argument="NAME"),
+    "embedding": Entry("neural.embedding.Embedding", needs=("sentence_transformers", "embedding")),
+    "bertscore": Entry("neural.bertscore.BERTScore", needs=_TRANSFORMERS),
+    "comet": Entry("neural.comet.COMET", needs=_COMET),
+    "comet-qe": Entry("neural.comet.COMETQE", needs=_COMET),
     "estimator": Entry("neural.estimator.RiskEstimator", argument="FILE", needs=("torch", "train")),
 }
 OWN_CODE = "py:"
@@ -75,9 +87,9 @@ def resolve_metric(metric: MetricLike) -> "Metric":
     if isinstance(metric, type) and issubclass(metric, Metric):
         return metric()
     if callable(metric):
-        from forestmbr.metrics.custom import Plain
+        from forestmbr.metrics.custom import from_function
 
-        return Plain(metric)
+        return from_function(metric)
     kind = type(metric)
     raise InputError(
         "a metric is a name, a forestmbr metric or a function of two texts, "
@@ -104,7 +116,11 @@ def _terms(spec: str) -> tuple[tuple[float, str], ...]:
 
 def _named(spec: str) -> "Metric":
     if spec.startswith(OWN_CODE):
-        return resolve_metric(_imported(spec.removeprefix(OWN_CODE)))
+        from forestmbr.metrics.custom import with_options
+
+        path, _, options = spec.removeprefix(OWN_CODE).partition(":")
+        own = _imported(path)
+        return resolve_metric(with_options(own, options) if options else own)
     name, argument = _split(spec)
     # A file may change between two calls, so only options are remembered.
     return (_built if METRICS[name].argument else _remembered)(name, argument)
@@ -123,8 +139,8 @@ def _built(name: str, argument: str) -> "Metric":
     entry = METRICS[name]
     if entry.argument and not argument:
         raise InputError(f"write this metric as {name}:{entry.argument}")
-    if entry.needs:
-        require(entry.needs[0], extra=entry.needs[1])
+    for needed in entry.needs[:-1]:
+        require(needed, extra=entry.needs[-1])
     module, _, kind = f"forestmbr.metrics.{entry.home}".rpartition(".")
     parse = getattr(importlib.import_module(module), kind).parse
     metric: Metric = parse(name, ",".join(filter(None, [entry.preset, argument])))

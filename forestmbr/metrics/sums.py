@@ -14,7 +14,14 @@ from forestmbr.core.arrays import Floats, Ints
 from forestmbr.core.scores import check_finite
 from forestmbr.core.texts import Texts
 from forestmbr.metrics.matches import Tile, even_slices
-from forestmbr.metrics.protocols import Expected, FeatureMetric, MatchMetric, Metric, View
+from forestmbr.metrics.protocols import (
+    Expected,
+    FeatureMetric,
+    MatchMetric,
+    Metric,
+    PairScorer,
+    View,
+)
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -63,6 +70,20 @@ class _Sum(Metric):
 
     def __repr__(self) -> str:
         return " + ".join(f"{weight!r} * {metric!r}" for weight, metric in self.weighted)
+
+    def expected_gains(
+        self, hypotheses: Texts, evidence: Texts, probabilities: Floats, source: str | None
+    ) -> Floats:
+        """Add up the terms' own, as some need no matrix."""
+        asked = hypotheses, evidence, probabilities, source
+        gains: Floats = _total(w * metric.expected_gains(*asked) for w, metric in self.weighted)
+        return gains
+
+    def pair_scorer(self, hypotheses: Texts, evidence: Texts, source: str | None) -> PairScorer:
+        scorers = [
+            (w, metric.pair_scorer(hypotheses, evidence, source)) for w, metric in self.weighted
+        ]
+        return lambda rows, columns: _total(w * score(rows, columns) for w, score in scorers)
 
     def tiles(
         self, hypotheses: Texts, evidence: Texts, source: str | None

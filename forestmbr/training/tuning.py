@@ -11,7 +11,7 @@ import numpy as np
 
 from forestmbr.core.errors import InputError, check_count
 from forestmbr.core.options import given
-from forestmbr.corpus.evaluation import Comparison, Evaluator
+from forestmbr.corpus.evaluation import Comparison, Evaluator, evaluator_for
 from forestmbr.corpus.options import Corpus
 from forestmbr.corpus.plan import Plan
 from forestmbr.corpus.settings import signature, write_settings
@@ -94,7 +94,8 @@ def tune(
         references: A line for each sentence; as in sacreBLEU, several such streams; or a `Path`
             for each stream.
         rule: By default, consensus for forests and MBR for lists.
-        evaluate: ``bleu``, ``chrf`` or ``wer``; by default BLEU, or WER for ``word-error``.
+        evaluate: ``bleu``, ``chrf``, ``wer`` or ``exact``; by default BLEU, WER for ``word-error``,
+            and accuracy for a vote.
         folds: Each of this many parts is decoded with settings tuned on the others.
         progress: Show a count on standard error.
         combine: The evidence is a file for each system, as for `combine`.
@@ -166,8 +167,8 @@ class _Search:
     ) -> None:
         surveys = [survey for survey in trials.surveys if survey]
         self._trials, self._fixed, self.rule = trials, plan.rule.options, RULES[surveys[0].rule]
-        units, metric = surveys[0].units, evaluate or self.rule.evaluate
-        self.evaluator = Evaluator(metric, streams, units)
+        units = surveys[0].units
+        self.evaluator = evaluator_for(plan.rule, self.rule.name, evaluate, streams, units)
         self._counter = Evaluator(BLEU(tokenize=self._fixed.get("tokenize", "13a")), streams, units)
         rows = [survey.baselines if survey else () for survey in trials.surveys]
         self.baseline = self.evaluator.best(plan.baselines, rows)
@@ -176,6 +177,7 @@ class _Search:
             self._axes.pop("length_ratio", None)
         weighs = self.rule.name != "viterbi" and self._fixed.get("weighting") != "uniform"
         if weighs and plan.roles.system_weights is None:
+            metric = self.evaluator.metric
             self._records = {
                 n: record_of(survey.outputs, partial(self.evaluator.statistics, n), metric, units)
                 for n, survey in enumerate(trials.surveys)

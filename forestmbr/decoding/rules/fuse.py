@@ -87,5 +87,6 @@ def fuse(
     if listed.empty:
         return listed.give_up("fuse")
     source = getattr(evidence, "source", None) if source is None else source
+    metric.check_source(source)
     fusion = Fusion(listed, metric, source, placement)
     return fusion.decide(default, short.gains(listed, metric, fusion.expect) if short else None)
