@@ -25,7 +25,7 @@ def stretched(metric: Metric, ratio: float) -> Metric:
 
 def can_stretch(metric: Metric) -> bool:
     """Return whether the metric has a term that the ratio changes."""
-    return stretched(metric, 2) != metric
+    return any(isinstance(term, MatchMetric) for term in metric.terms)
 
 
 @dataclass(frozen=True)
