@@ -94,6 +94,9 @@ def test_an_id_may_span_files_and_come_through_a_pipe(cli, tmp_path):
 def test_lines_that_list_their_samples_stay_apart(tmp_path):
     records = [{"id": 1, "samples": []}, {"id": 1, "samples": ["a"]}, {"id": 1, "samples": ["b"]}]
     assert read(file_of(tmp_path, records, "jsonl")) == [("1", []), ("1", ["a"]), ("1", ["b"])]
+    spoiled = file_of(tmp_path, [{"id": 1, "samples": "c"}, *records[1:]], "jsonl")
+    with pytest.warns(fm.InputWarning, match="bad sentences|must be a list of strings"):
+        assert [each.text for each in fm.decode(spoiled, skip_bad=True)] == ["", "a", "b"]
     assert read(file_of(tmp_path, records, "parquet")) == [("1", ["a", "b"])]
 
 

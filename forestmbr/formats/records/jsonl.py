@@ -1,5 +1,6 @@
 """Records in JSON: an object on each line, or an array of them."""
 
+import contextlib
 import json
 import re
 from codecs import BOM_UTF8
@@ -29,20 +30,16 @@ def rows(source: Source, options: Options) -> Iterator[Row] | None:
     """Return None if each line lists its samples. It is then a sentence, whatever its id."""
     if options.requests is not None or _is_document(source):
         return records(source)
-    fields = Fields(options)
+    fields, has_rows = Fields(options), False
     for line in source.first_lines():
-        try:
+        with contextlib.suppress(InputError, UnicodeError):  # reading names it
             record = json_object(line.decode().strip(BLANKS), "")
             samples = record.get(fields.names["samples"])
-            if samples and is_list_of(samples, str):
+            if not is_list_of(samples, str, type(None)):
+                has_rows = has_rows or fields.samples(record) not in (None, [])
+            elif samples and None not in samples:
                 return None
-            if fields.samples(record) not in (None, []) and not is_list_of(
-                samples, str, type(None)
-            ):
-                return records(source)
-        except (InputError, UnicodeError):
-            continue  # reading names it
-    return None
+    return records(source) if has_rows else None
 
 
 def records(source: Source) -> Iterator[Row]:
