@@ -63,7 +63,8 @@ class Evaluator:
         units: Units,
         extract: Extractor | None = None,
     ) -> None:
-        self._scorer = _corpus_metric(resolve_metric(metric), units, extract)
+        self.metric = resolve_metric(metric)
+        self._scorer = _corpus_metric(self.metric, units, extract)
         self._references = references
         self.sign = -1 if isinstance(self._scorer, _CorpusWER) else 1
         """Multiplies scores so that higher is better."""

@@ -141,6 +141,7 @@ def stored(folder):
     "flags",
     [
         "--rule viterbi",
+        "--rule fuse -k 5",
         "--rule mbr -k 10",
         "--rule mbr --samples 5 --shortlist chrf:2",
         "--rule consensus --search forest -k 2",
@@ -191,3 +192,13 @@ def test_running_out_of_memory_names_a_line(cli, stored, monkeypatch):
     result = cli(*stored[0])
     assert (result.exit_code, result.stderr.count("\n")) == (2, 1)
     assert "the batch of line 3: out of memory" in result.stderr
+
+
+def test_samples_vote_on_their_answers(cli, folder):
+    arguments = "translate", "-", "--model", folder, "--rule", "sampling", "--samples", 8
+    flags = "--max-new-tokens", 3, "--extract", "^.", "--json", "--nbest", 8, "--diversity", 0.3
+    record = json.loads(cli(*arguments, *flags, stdin=tiny.SOURCES[0] + "\n").stdout)
+    votes = record["votes"]
+    assert record["answer"] == record["text"][0]
+    assert record["gain"] == pytest.approx(max(votes.values()) / sum(votes.values()))
+    assert sorted(entry["text"][0] for entry in record["nbest"]) == sorted(votes)

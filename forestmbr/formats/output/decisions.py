@@ -99,6 +99,8 @@ class Form:
                 record[name] = getattr(decision, name)
         if decision.votes is not None:
             record |= {"answer": decision.answer, "votes": decision.votes}
+        if decision.spans:
+            record["spans"] = [span._asdict() for span in decision.spans]
         if self.nbest is not None:
             record["nbest"] = [_entry(decision, i) for i in decision.top_indices(self.nbest)]
         return record
