@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from forestmbr.metrics.bleu import BLEU
     from forestmbr.metrics.chrf import CHRF
     from forestmbr.metrics.custom import batched
-    from forestmbr.metrics.error_rates import CER, TER, WER
+    from forestmbr.metrics.error_rates import CER, TER, WER, CharEdits, WordEdits
     from forestmbr.metrics.exact import Exact
     from forestmbr.metrics.nist import NIST
     from forestmbr.metrics.pairwise import pairwise
@@ -60,6 +60,7 @@ __all__ = [
     "TER",
     "WER",
     "Candidates",
+    "CharEdits",
     "Decision",
     "Derivation",
     "Exact",
@@ -72,6 +73,7 @@ __all__ = [
     "RougeLsum",
     "RougeN",
     "UnigramPrecision",
+    "WordEdits",
     "align",
     "batched",
     "combine",

@@ -18,6 +18,7 @@ from forestmbr.corpus.options import Corpus, Roles, Scoring, SystemWeights, Work
 from forestmbr.corpus.outcomes import Outcome, attempt, attempt_batch, given_up, written
 from forestmbr.corpus.plan import Plan
 from forestmbr.corpus.run import Run
+from forestmbr.corpus.weights import weighed
 from forestmbr.corpus.workers.mapping import Mapper
 from forestmbr.decoding.catalog import Rule
 from forestmbr.decoding.explanation import explain
@@ -89,7 +90,7 @@ def combine(
 
     Args:
         paths: A file for each system, with a line for each sentence.
-        system_weights: How much each file counts as evidence, in order or by its name.
+        system_weights: How much each file counts as evidence, in order or by its name; or "auto".
         units: What the lines are: raw ``text``, the default; ``tokens``; or a subword scheme.
         source, jobs, scheduler, skip_bad: As in `decode`.
         options: Any other of `decode`'s, such as ``rule``, ``metric`` and ``references``.
@@ -113,7 +114,8 @@ class Decoding(Run):
 
     def _outcomes(self, form: Form | None, done: int) -> Generator[Outcome]:
         plan = self._plan
-        work = _Decider(plan.assemble, plan.rule, form, plan.baselines)
+        assemble, rule, self._learned = weighed(plan)
+        work = _Decider(assemble, rule, form, plan.baselines)
         sentences = islice(plan.sentences(), done, None)
         groups: Iterator[list[Sentence]] = ([each] for each in sentences)
         if looks_ahead(plan.rule):
@@ -186,7 +188,7 @@ class _Decider:
         source = getattr(case.main, "source", None) if case.source is None else case.source
         if source is not None:
             fields = {"source": source} | fields
-        if decision.empty or not (self.form and self.form.as_json):
+        if decision.empty or decision.votes or not (self.form and self.form.as_json):
             return fields
         return explain(decision, case.evidence, self.rule, case.source, case.spellings) | fields
 

@@ -9,7 +9,9 @@ Search: TypeAlias = Literal["kbest", "forest"]
 
 METRIC = Option(
     f"How texts are compared: {', '.join(NAMES)}. Options follow a colon, as in bleu:tokenize=zh. "
-    "A weighted sum is a metric too, as in 0.5*bleu+0.5*chrf.",
+    "A weighted sum is a metric too, as in 0.5*bleu+0.5*chrf. "
+    "For few errors choose word-edits or char-edits: under wer and cer, one short junk text can "
+    "outweigh the rest.",
     metavar="NAME",
     loader=resolve_metric,
 )
