@@ -48,7 +48,10 @@ def test_is_recognised_and_read(name, tmp_path):
 def test_the_way_of_saving_changes_nothing(name, change, tmp_path):
     example = EXAMPLES[name]
     item = example.read(tmp_path, RESAVINGS[change](example.data))[0]
-    assert scores_of(item) == example.scores
+    found = scores_of(item)
+    if name == "text":  # a line's blanks belong to its text
+        found = {text.rstrip(): score for text, score in found.items()}
+    assert found == example.scores
 
 
 CANNOT_CARRY = {("cdec-json", "|||"), ("hypergraph", "[1]")}

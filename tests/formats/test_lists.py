@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import forestmbr as fm
-from forestmbr.formats.lists.nbest import nbest_line
 from tests.formats.examples import EXAMPLES, TWO_TEXTS, saved, scores_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*seem to be subwords")
@@ -20,10 +19,12 @@ def test_moses_features_are_named_as_in_its_weights(tmp_path):
     assert EXAMPLES["nbest"].read(tmp_path, weights={"tm_2": 3})[0].scores.tolist() == [6, 0]
 
 
-def test_an_nbest_line():
-    assert nbest_line("3", "a b", {"lm": -0.1 - 0.2}, -2.0) == "3 ||| a b ||| lm=-0.3 ||| -2"
+def test_an_nbest_line(tmp_path):
+    path, features = tmp_path / "out.nbest", [{"lm": -0.1 - 0.2}]
+    fm.write(fm.Candidates(["a b"], scores=[-2], features=features, id="3"), path)
+    assert path.read_text() == "3 ||| a b ||| lm=-0.3 ||| -2\n"
     with pytest.raises(fm.InputError, match="cannot carry the text"):
-        nbest_line("3", "a\nb", {}, 0.0)
+        fm.write(fm.Candidates(["a\nb"]), path)
 
 
 LINE = "0 ||| a ||| f=1 ||| -1\n"
