@@ -168,7 +168,10 @@ def test_an_empty_decision_keeps_the_output_aligned(cli):
         (["samples.txt", "-n", 3, "--num-evidence", 3], "--evidence FILE, which is not given"),
         (["one.txt", "--evidence", "one.txt", "--hypotheses", "one.txt"], "only one"),
         (["slides.forest", "--metric", "ter"], "use the rule mbr"),
-        (["slides.forest", "--device", "cpu"], "consensus has no option device; it belongs to mbr"),
+        (
+            ["slides.forest", "--device", "cpu"],
+            "consensus has no option device; it belongs to fuse or mbr",
+        ),
         (["slides.forest", "--weighting", "uniform"], "a weighting applies to lists"),
         (["samples.txt", "-n", 3, "--device", "cuda:99"], "absent"),
     ],
