@@ -59,9 +59,10 @@ def _compile(function: Function, **options: bool) -> Function:
 
 
 def _load(cache: Any, signature: Any, context: Any) -> Any:
-    """numba's own version first readies its whole compiler, a quarter of a short run's time.
+    """Load a cached kernel without readying numba's whole compiler.
 
-    Compiled code needs only the runtime, as long as no kernel calls ``hash``.
+    numba's own version does that first, which takes a quarter of a short run's time. Compiled code
+    needs only the runtime, as long as no kernel calls ``hash``.
     """
     rtsys.initialize(context)
     return cache._load_overload(signature, context)

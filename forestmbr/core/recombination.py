@@ -92,7 +92,10 @@ def _join(
     forks: Longs,
     found: Longs,
 ) -> None:
-    """The last entry of ``best`` and of ``forks`` stands for START."""
+    """Fill ``found`` with the survivor that each dead branch joins.
+
+    The last entry of ``best`` and of ``forks`` stands for START.
+    """
     for h in range(len(parents) - 1, -1, -1):
         best[parents[h]] = max(best[parents[h]], best[h])
         if best[h] > -np.inf and not whole[h]:

@@ -25,9 +25,10 @@ ID_RANGE = f"token ids must be whole numbers from 0 to {MAX_ID}; name any paddin
 
 @dataclass(frozen=True, eq=False)
 class Texts:
-    """Each item is hashable: a string, a tuple of tokens, or the bytes of 32-bit ids.
+    """A list of texts in one form.
 
-    A string of the form ``tokens`` is split at spaces and no further.
+    Each item is hashable: a string, a tuple of tokens, or the bytes of 32-bit ids. A string of the
+    form ``tokens`` is split at spaces and no further.
     """
 
     items: Sequence[Any]
@@ -104,7 +105,10 @@ def on_host(values: Any) -> Any:
 
 
 def as_texts(texts: TextsLike, *, units: Units | None = None, pad_id: int | None = None) -> Texts:
-    """Strings are raw text and token lists are tokens, unless ``units`` says otherwise."""
+    """Check and convert the user's texts.
+
+    Strings are raw text and token lists are tokens, unless ``units`` says otherwise.
+    """
     texts = on_host(texts)
     if isinstance(texts, Mapping):
         raise InputError(

@@ -12,7 +12,10 @@ Word = TypeVar("Word", bound=Hashable)
 
 
 class Vocabulary(dict[Word, int]):
-    """Looking a word up gives its id, a new one if need be. Iteration is in order of id."""
+    """A mapping from words to ids, which gives a new word the next id.
+
+    Iteration is in order of id.
+    """
 
     def __init__(self, words: Iterable[Word] = ()) -> None:
         super().__init__((word, number) for number, word in enumerate(words))

@@ -182,7 +182,10 @@ class Plan:
         return {role: own for role, (_, own) in parts.items()}
 
     def _refuse_idle_options(self, *, alone: bool) -> None:
-        """Systems' lines have no format and no scores, so most options need another input."""
+        """Refuse the reading options that would have no effect.
+
+        Systems' lines have no format and no scores, so most options need another input.
+        """
         if self.format is not None:
             raise InputError("--format does not apply to the systems' files, which are plain text")
         for name, option in options_of(Options).items():

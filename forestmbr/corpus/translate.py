@@ -108,7 +108,10 @@ class _Task(NamedTuple):
 
 
 class _Translating(Run):
-    """The model is loaded only after all that can be refused has been checked."""
+    """A run that translates a file.
+
+    The model is loaded only after all that can be refused has been checked.
+    """
 
     def __init__(
         self,

@@ -34,7 +34,10 @@ def consensus_gains(problem: Problem, metric: FeatureMetric) -> Floats:
 
 
 def posteriors_in_units(forest: Forest, metric: FeatureMetric) -> Iterator[Posteriors]:
-    """For each of the metric's views. They serve any hypotheses, so they may be kept."""
+    """Yield the forest's posteriors in each of the metric's views.
+
+    They serve any hypotheses, so they may be kept.
+    """
     return (inside_outside(forest_in_units(forest, view.splitter)) for view in metric.views)
 
 

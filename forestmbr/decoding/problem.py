@@ -132,7 +132,10 @@ def pose(
     weighting: Weighting | None = None,
     pad_id: int | None = None,
 ) -> Problem:
-    """The hypotheses default to a forest's k best distinct strings, or to all of a list."""
+    """Make a `Problem` of evidence and hypotheses.
+
+    The hypotheses default to a forest's k best distinct strings, or to all of a list.
+    """
     check_count("k", k)
     known, derivations = _resolve(evidence, None, pad_id)
     if isinstance(known, Derivations):
@@ -169,7 +172,10 @@ def as_candidates(derivations: Sequence[Derivation] | Candidates) -> Candidates:
 def _resolve(
     given: Any, units: Units | None, pad_id: int | None
 ) -> tuple[Forest | Candidates | Derivations, Sequence[Derivation] | None]:
-    """Plain strings are whole texts, while plain token lists are in the given units."""
+    """Return the input as a forest or list, with its derivations if it has any.
+
+    Plain strings are whole texts, while plain token lists are in the given units.
+    """
     if isinstance(given, Forest | Candidates):
         return given, None
     if isinstance(given, Derivations):

@@ -12,7 +12,7 @@ _WRAPPING_POINT = re.compile(r"[^ ]+ *| +")
 
 
 def visible(text: str) -> str:
-    """Control characters and line separators become escapes, since XML cannot hold some."""
+    """Escape control characters and line separators, since XML cannot hold some."""
     return "".join(
         ascii(character)[1:-1]
         if unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp")
@@ -51,7 +51,7 @@ def _width(text: str) -> int:
 
 
 def phrase(symbols: Sequence[str], units: Units) -> str:
-    """Subwords are joined, and a hyphen shows where a word goes on."""
+    """Spell symbols with their subwords joined, and a hyphen where a word goes on."""
     if units in ("tokens", "text") or not symbols:
         return " ".join(symbols)
     text = b"".join(symbol_bytes(s, units) for s in symbols).decode(errors="backslashreplace")

@@ -217,7 +217,7 @@ def _joined(arcs: list[Link]) -> list[Link]:
 
 
 def _merged(before: Link, after: Link) -> Link:
-    """The posteriors are those of the arcs with words, if there are any."""
+    """Join two links, with the posteriors of the arcs with words, if there are any."""
     shown = [link for link in (before, after) if len(link.rhs) > len(link.tails)] or [before, after]
     return after._replace(
         rhs=before.rhs + after.rhs[1:],

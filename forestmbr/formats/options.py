@@ -113,7 +113,7 @@ class Options:
         return {name: getattr(self, name) for name in options_of(Options)}
 
     def require_weights(self, place: str) -> None:
-        """For a reader that has found features, and no scores to go with them."""
+        """Refuse to go on without weights, for a reader that has found features and no scores."""
         if self.weights is None:
             raise InputError(
                 f"{place}: there are features but no scores; give the features' weights "

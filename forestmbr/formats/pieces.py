@@ -79,7 +79,10 @@ class Piece(NamedTuple):
 def read_pieces(
     files: Sequence[str], format: str | None, given: Options, *, strict: bool
 ) -> Iterator[Piece]:
-    """Among files of one sentence each, a file that cannot be read is one bad sentence."""
+    """Yield the files' sentences, unparsed.
+
+    Among files of one sentence each, a file that cannot be read is one bad sentence.
+    """
     check_logprobs(files, given)
     with Table() as table:
         yield from _of_files(files, format, given, table, strict=strict)
@@ -143,7 +146,7 @@ def decoded_line(line: bytes, path: PathLike, position: int) -> str:
 
 
 def count_lines(path: PathLike) -> int | None:
-    """None if the file cannot be read twice."""
+    """Count a file's lines, or return None if it cannot be read twice."""
     if not is_regular(os.fspath(path)) and (path == "-" or Path(path).exists()):
         return None
     with open_source(path) as source:

@@ -28,7 +28,10 @@ def _reverse(
     scratch: Floats,
     gradients: Floats,
 ) -> None:
-    """Edges that no derivation uses are skipped, since their derivative may be infinite."""
+    """Fill ``gradients`` by running inside-outside in reverse.
+
+    Edges that no derivation uses are skipped, since their derivative may be infinite.
+    """
     edge_offsets, _, _, tail_offsets, tails = graph
     by_node_visit, by_inside = scratch[0], scratch[1]
     for node in range(len(node_visits)):

@@ -29,7 +29,10 @@ _BASE = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Chart(NamedTuple):
-    """Item ``i`` has one entry of ``children`` for each tail, from ``items[i]["children"]``."""
+    """Items and their children.
+
+    Item ``i`` has one entry of ``children`` for each tail, from ``items[i]["children"]``.
+    """
 
     items: Records
     children: Ints

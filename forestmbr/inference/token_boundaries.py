@@ -21,7 +21,10 @@ _REMEMBERED = 2**14
 
 
 class Cutter:
-    """In its texts, bytes that are not yet a whole character are escaped as lone surrogates."""
+    """Finds the safe cuts in texts for one tokeniser, and tokenises the parts.
+
+    In its texts, bytes that are not yet a whole character are escaped as lone surrogates.
+    """
 
     def __init__(self, split: Split) -> None:
         self._split = split
@@ -79,7 +82,10 @@ class Cutter:
 
 @functools.lru_cache(maxsize=4)
 def cutter_of(split: Split) -> Cutter:
-    """A corpus's lattices have most of their words in common, so they share what it remembers."""
+    """Return a tokeniser's `Cutter`, cached.
+
+    A corpus's lattices have most of their words in common, so they share what it remembers.
+    """
     return Cutter(split)
 
 

@@ -55,7 +55,10 @@ class CHRF(MatchMetric):
     def tiles(
         self, hypotheses: Texts, evidence: Texts, source: str | None
     ) -> Iterator[Tile[Floats]]:
-        """Swapping two texts only swaps precision and recall, so half of a square will do."""
+        """Yield the matrix's tiles, computing only half of a square.
+
+        Swapping two texts only swaps precision and recall.
+        """
         if hypotheses is not evidence or self.eps_smoothing:
             yield from super().tiles(hypotheses, evidence, source)
             return
@@ -122,7 +125,10 @@ def _f_score_of_means(
     scores: Floats,
     swapped: Floats,
 ) -> None:
-    """The means are over the orders of which both texts have an n-gram."""
+    """Fill ``scores`` and ``swapped`` with the F-scores of mean precision and recall.
+
+    The means are over the orders of which both texts have an n-gram.
+    """
     for text in range(len(scores)):
         precisions, recalls, same_orders = scores[text], swapped[text], text > 0
         for order in range(len(inverses)):

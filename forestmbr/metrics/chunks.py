@@ -82,7 +82,10 @@ def _substitute(texts: Sequences, pieces: Sequences, result: Sequences) -> None:
 
 @inplace_kernel
 def _number(texts: Sequences, spaces: Bools, slots: Ints, spans: Longs, chunks: Sequences) -> int:
-    """Each text ends in a space. Returns how many chunks differ, unless the table is too small."""
+    """Number the chunks of texts that each end in a space.
+
+    Returns how many chunks differ, unless the table is too small.
+    """
     offsets, codes = texts
     count = found = 0
     for text in range(len(offsets) - 1):

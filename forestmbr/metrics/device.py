@@ -33,7 +33,7 @@ _BYTES_PER_SYMBOL = 256
 
 
 class Batch(NamedTuple):
-    """Each sentence has ``height`` hypotheses first and ``width`` evidence texts last."""
+    """Sentences, each with ``height`` hypotheses first and ``width`` evidence texts last."""
 
     views: Sequence[Encoded]
     height: int
@@ -75,7 +75,7 @@ def similar_sentences(shapes: Sequence[tuple[int, int]], budget: int) -> Iterato
 def batch_of_texts(
     metric: MatchMetric, sentences: Sequence[tuple[Texts, Texts]], device: torch.device
 ) -> Batch:
-    """Sentences with fewer texts than the others are filled up with empty ones."""
+    """Encode sentences as a batch, filling up those that have fewer texts with empty ones."""
     sizes = np.array([list(map(len, pair)) for pair in sentences])
     height, width = sizes.max(axis=0).tolist()
     sides = 1 if all(hypotheses is evidence for hypotheses, evidence in sentences) else 2
@@ -100,7 +100,7 @@ def batch_of_ids(
     pad_id: int | None,
     device: torch.device,
 ) -> Batch:
-    """From ids (sentence, text, position), which do not pass through the host."""
+    """Make a batch from ids (sentence, text, position), which do not pass through the host."""
     for view in metric.views:
         view.splitter.check_ids()
     sides = [hypotheses] if evidence is hypotheses else [hypotheses, evidence]
@@ -145,7 +145,10 @@ def _tile_pairs(budget: int, count_bytes: int = 0) -> int:
 def _tiles(
     metric: MatchMetric, batch: Batch, budget: int
 ) -> Iterator[tuple[tuple[slice, slice, slice], Tensor]]:
-    """Half of the budget goes to a tile's scores, and a quarter each to operands and symbols."""
+    """Yield each tile's place and similarities, within a budget of bytes.
+
+    Half of the budget goes to a tile's scores, and a quarter each to operands and symbols.
+    """
     views, height, width = batch
     size, per_sentence = views[0].lengths.shape
     device = views[0].symbols.device

@@ -73,7 +73,10 @@ def _information(prefix_counts: Floats | Ints, counts: Floats | Ints) -> Floats:
 
 
 def _length_penalty(lengths: Floats | Longs, evidence_lengths: Floats | Longs) -> Floats:
-    """An empty text on either side has no matches, so its penalty only needs to be finite."""
+    """Return NIST's penalty for a hypothesis that is shorter than the evidence.
+
+    An empty text on either side has no matches, so its penalty only needs to be finite.
+    """
     own = np.maximum(lengths, 1.0)
     penalty: Floats = np.exp(_BETA * np.log(own / np.maximum(evidence_lengths, own)) ** 2)
     return penalty

@@ -13,8 +13,9 @@ from forestmbr.ngrams.table import ABSENT, EMPTY, NgramTable, number_ngrams
 
 
 class Occurrences(NamedTuple):
-    """Text ``t`` has the features ``features[n - 1, offsets[t]:offsets[t + 1]]`` of order ``n``.
+    """The features of some texts, by order.
 
+    Text ``t`` has the features ``features[n - 1, offsets[t]:offsets[t + 1]]`` of order ``n``.
     ``EMPTY`` fills the places without one. Feature ``f`` is an occurrence of ``ngrams[f]`` after
     ``ranks[f]`` others. A first occurrence has its n-gram's id.
     """
@@ -40,7 +41,10 @@ class Occurrences(NamedTuple):
 
 
 def number_occurrences(texts: Sequences, order: int, *, presence: bool = False) -> Occurrences:
-    """With ``presence``, only an n-gram's first occurrence in a text is a feature."""
+    """Number the texts' n-gram occurrences as features.
+
+    With ``presence``, only an n-gram's first occurrence in a text is a feature.
+    """
     table, features = number_ngrams(texts, order)
     ngrams, ranks, successors = np.empty((3, table.size + features.size), np.int32)
     latest = np.full((table.size, 2), ABSENT, np.int32)

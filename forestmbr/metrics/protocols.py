@@ -42,7 +42,10 @@ class View(NamedTuple):
     presence: bool = False
 
     def number(self, hypotheses: Texts, evidence: Texts) -> Occurrences:
-        """Hypotheses come first and evidence last. One object in both roles is there once."""
+        """Number the n-gram occurrences of the hypotheses and then of the evidence.
+
+        One object in both roles is there once.
+        """
         groups = [hypotheses] if evidence is hypotheses else [hypotheses, evidence]
         return number_occurrences(self.splitter.encode(groups), self.order, presence=self.presence)
 

@@ -44,7 +44,7 @@ class Splitter(ABC):
         """Warn of any option that final tokens make idle."""
 
     def check_ids(self) -> None:
-        """Token ids are taken as the symbols, unless this refuses them."""
+        """Refuse token ids if an option needs text. Otherwise they are taken as the symbols."""
         if self.lowercase:
             raise InputError("token ids cannot be lowercased")
 

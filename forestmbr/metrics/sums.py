@@ -88,7 +88,7 @@ class _Sum(Metric):
     def tiles(
         self, hypotheses: Texts, evidence: Texts, source: str | None
     ) -> Iterator[Tile[Floats]]:
-        """Each term has tiles of its own shape, so they are added up in bands of whole rows."""
+        """Yield the sum in bands of whole rows, since each term has tiles of its own shape."""
         bands = even_slices(len(hypotheses), _TILE_CELLS // len(evidence) + 1)
         for band in bands:
             own = Texts(hypotheses.items[band], hypotheses.form) if len(bands) > 1 else hypotheses

@@ -25,7 +25,10 @@ _INSTRUCTIONS, _REGISTERS, _SAVED = range(3)
 
 
 class Circuit(NamedTuple):
-    """The registers are 1, each edge's choice, each edge's visits, and then the sums."""
+    """Instructions that compute expected n-gram counts.
+
+    The registers are 1, each edge's choice, each edge's visits, and then the sums.
+    """
 
     instructions: Ints
     num_edges: int
@@ -62,7 +65,10 @@ class _Recorder(NamedTuple):
 
 
 def record_circuit(forest: Forest, table: NgramTable) -> Circuit:
-    """For a table that holds every substring of its n-grams, as `number_ngrams` makes them."""
+    """Record the circuit that computes the expected counts of a table's n-grams.
+
+    The table must hold every substring of its n-grams, as those of `number_ngrams` do.
+    """
     graph, order = forest.graph, int(table.orders[: table.size].max())
     follows, room = continuations(graph), min(8 * len(graph.rhs) + 256, MAX_FRAGMENTS)
     while True:
@@ -110,7 +116,7 @@ def _run_backwards(instructions: Ints, values: Floats, gradients: Floats) -> Non
 
 @subkernel
 def _operands(instructions: Ints, step: int) -> tuple[np.uint32, ...]:
-    """Unsigned, which spares each access a test for a negative index."""
+    """Return an instruction's operands, unsigned to spare each access a negative-index test."""
     row = instructions[step]
     return np.uint32(row[0]), np.uint32(row[1]), np.uint32(row[2]), np.uint32(row[3])
 
@@ -188,7 +194,7 @@ def _join(
 def _record(
     graph: Graph, follows: Bools, order: int, table: NgramTable, recorder: _Recorder
 ) -> bool:
-    """Whether there was room."""
+    """Write the circuit's instructions, and return whether there was room."""
     _, sums, _, sizes, saved, bounds, used, _ = recorder
     one, num_edges = wide(_ONE), len(graph.rhs_offsets) - 1
     for node in range(len(follows)):

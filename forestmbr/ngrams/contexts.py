@@ -37,7 +37,10 @@ class Automaton(NamedTuple):
 
 
 class Split(NamedTuple):
-    """Node ``v`` becomes the contexts from ``firsts[v]``, best first if there is a beam."""
+    """A forest whose nodes are split into contexts.
+
+    Node ``v`` becomes the contexts from ``firsts[v]``, best first if there is a beam.
+    """
 
     firsts: Longs
     contexts: Records
@@ -65,7 +68,10 @@ def _read(automaton: Automaton, state: _State, word: int) -> _State:
 
 @subkernel
 def _read_context(automaton: Automaton, state: _State, contexts: Records, index: int) -> _State:
-    """Only the n-grams that cross into a tail are new, and they end within its left context."""
+    """Return the state after reading a tail's context.
+
+    Only the n-grams that cross into a tail are new, and they end within its left context.
+    """
     tail = contexts[index]
     start, end, is_whole = wide(tail["left"]), wide(tail["right"]), tail["whole"] != 0
     left, right, whole, gain = state
@@ -129,7 +135,10 @@ def _choices(graph: Graph, split: Split, edge: int, tail: int) -> tuple[int, int
 def split_nodes(
     graph: Graph, scores: Floats, follows: Bools, automaton: Automaton, beam: int, split: Split
 ) -> int:
-    """With a beam, combine ranks i and j only if i * j is within it, as cube pruning would."""
+    """Split each node into its contexts, and fill ``split`` with them and their edges.
+
+    With a beam, combine ranks i and j only if i * j is within it, as cube pruning would.
+    """
     outcome, root = EXACT, len(follows) - 1
     split.firsts[0] = split.edge_offsets[0] = 0
     for node in range(len(follows)):

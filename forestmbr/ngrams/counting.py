@@ -29,7 +29,7 @@ class TooManyNgrams(InputError):
 
 
 class EdgeCounts(NamedTuple):
-    """Edge ``e`` introduces ``entries[bounds[e, 0]:bounds[e, 1]]``."""
+    """Each edge's n-gram counts: ``e`` introduces ``entries[bounds[e, 0]:bounds[e, 1]]``."""
 
     bounds: Longs
     entries: Records

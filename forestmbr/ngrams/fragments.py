@@ -36,7 +36,10 @@ class Sums(NamedTuple):
 
 
 class Store(NamedTuple):
-    """Node ``v``'s distributions lie between ``bounds[v]``, and edge ``e``'s counts likewise."""
+    """The saved distributions of nodes and counts of edges.
+
+    Node ``v``'s lie between ``bounds[v]``, and edge ``e``'s likewise.
+    """
 
     entries: Records
     bounds: Longs

@@ -47,7 +47,10 @@ def ngram_posteriors(
 
 
 def path_posteriors(posteriors: Posteriors, table: NgramTable) -> Floats:
-    """By id, for a table from `number_ngrams` over the ids of the forest's words."""
+    """Return the path posterior of each n-gram, by id.
+
+    The table is from `number_ngrams`, over the ids of the forest's words.
+    """
     counts = total_counts(posteriors, table)[1]
     return _posteriors(posteriors, table, counts, counts > 0)
 
@@ -81,6 +84,9 @@ def _posteriors(posteriors: Posteriors, table: NgramTable, counts: Floats, asked
 
 
 def _repeating(posteriors: Posteriors, table: NgramTable, asked: Bools) -> tuple[EdgeCounts, Longs]:
-    """The expected count bounds the posterior, and equals it unless the n-gram is one of these."""
+    """Return the counts by edge, and the asked n-grams that may repeat in a derivation.
+
+    The expected count bounds the posterior, and equals it unless the n-gram is one of these.
+    """
     by_edge = edge_counts(posteriors, table, (posteriors.edge_visits > 0).astype(np.float64))[1]
     return by_edge, np.flatnonzero(may_repeat(posteriors.forest.graph, by_edge, asked))

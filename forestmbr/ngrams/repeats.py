@@ -27,7 +27,10 @@ def may_repeat(graph: Graph, counts: EdgeCounts, asked: Bools) -> Bools:
 
 @inplace_kernel
 def _find_repeats(graph: Graph, counts: EdgeCounts, bits: Ints, below: NDArray[np.uint64]) -> None:
-    """Row ``v`` is the set of n-grams under node ``v``. The last row gets the answer."""
+    """Find the n-grams that may repeat, as a set in the last row of ``below``.
+
+    Row ``v`` is the set of n-grams under node ``v``.
+    """
     once, twice = below[-2], below[-1]
     for node in range(len(below) - 2):
         head = below[node]

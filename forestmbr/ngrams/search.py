@@ -114,7 +114,10 @@ class NgramSearch:
             room *= 8
 
     def _as_forest(self, split: Split) -> Forest:
-        """It may have unreachable nodes, which k-best search never visits."""
+        """Return the split as a forest.
+
+        It may have unreachable nodes, which k-best search never visits.
+        """
         forest, num_contexts = self._forest, int(split.firsts[-1])
         edges = split.edges[: split.edge_offsets[num_contexts]]
         originals = edges["edge"]

@@ -15,7 +15,7 @@ _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
 class NgramTable(NamedTuple):
-    """N-gram ``g`` is n-gram ``prefixes[g]`` followed by ``last_symbols[g]``.
+    """A trie of n-grams: ``g`` is n-gram ``prefixes[g]`` followed by ``last_symbols[g]``.
 
     A prefix has a lower id than its extensions. The columns are valid up to ``size``.
     """

@@ -158,7 +158,7 @@ class TransformersModel:
 
     @cached_property
     def _processors(self) -> list[Any]:
-        """Each sentence has its own, since some of them hold the batch's inputs."""
+        """Each sentence's own logits processors, since some of them hold the batch's inputs."""
         processors, allowed = [], self._options.get("prefix_allowed_tokens_fn")
         for sentence in range(len(self._ids)):
             own = allowed and partial(_allowed_for, allowed, sentence)
@@ -248,7 +248,10 @@ class TransformersModel:
         return logits[:, -1].float()
 
     def _processed(self, requests: list[Request], logits: torch.Tensor) -> torch.Tensor:
-        """As in generate(), greedy search processes logits and beam search log probabilities."""
+        """Apply the logits processors, and return the next tokens' scores.
+
+        As in generate(), greedy search processes logits and beam search log probabilities.
+        """
         scores = logits if self._greedy else logits.log_softmax(-1)
         for row, (sentence, prefix) in enumerate(requests if self._is_processed else ()):
             ids = torch.tensor([[*self._prompts[sentence], *prefix]], device=scores.device)

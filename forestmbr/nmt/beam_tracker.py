@@ -48,7 +48,10 @@ def slots_of(prefixes: Longs, beams: Longs) -> Longs:
 
 
 class WatchedSearches:
-    """Ties fall in no fixed order, so the search itself is asked which hypotheses it kept."""
+    """Follows a batch of beam searches, and records each hypothesis's fate.
+
+    Ties fall in no fixed order, so the search itself is asked which hypotheses it kept.
+    """
 
     def __init__(self, settings: SearchSettings, sentences: int) -> None:
         self._settings = settings

@@ -144,7 +144,10 @@ class _Search:
         self._lattice: tuple[Forest, list[Posteriors]] | None = None
 
     def draw_shortlist(self, step: int) -> bool:
-        """Footnote 3. Returns whether some of it is `unweighed`, and needs `risks`."""
+        """Take the open hypotheses with the best averages as the shortlist (footnote 3).
+
+        Returns whether some of it is `unweighed`, and needs `risks`.
+        """
         steps, alpha, _, evidence = self.settings[:4]
         size = min(_SHORTLIST * self._beam, len(self._open)) if step <= steps else 0
         self._shortlist = [heapq.heappop(self._open)[1] for _ in range(size)]
@@ -154,7 +157,10 @@ class _Search:
         return bool(alpha and self.evidence and self.unweighed)
 
     def pop_best(self, step: int) -> list[int]:
-        """Lines 6 and 7. Ties go to the better average, and then to the older hypothesis."""
+        """Return the shortlist's B best, and put the rest back (lines 6 and 7).
+
+        Ties go to the better average, and then to the older hypothesis.
+        """
         (steps, alpha, beta), shortlist = self.settings[:3], self._shortlist
         if not shortlist:
             return []
@@ -167,7 +173,7 @@ class _Search:
         return [shortlist[place] for place in ranking[: self._beam]]
 
     def push(self, parent: int, continuations: Continuations) -> None:
-        """Lines 8 to 10."""
+        """Add a hypothesis's B best children to the open or the finished ones (lines 8 to 10)."""
         for child, is_whole in self.tree.extend(parent, continuations[: self._beam]):
             if is_whole:
                 self._finished.append(child)
@@ -175,7 +181,7 @@ class _Search:
                 heapq.heappush(self._open, (-self.tree.average(child), child))
 
     def outcome(self) -> Outcome:
-        """Lines 11 and 12."""
+        """Choose the finished hypothesis of lowest risk (lines 11 and 12)."""
         history, texts = self.tree.frozen(), self._candidates(self._finished)
         *_, evidence, metric, device, source = self.settings
         if evidence == "lattice":
@@ -192,7 +198,7 @@ class _Search:
         return Outcome(replace(decision, rule="later-stage"), history)
 
     def lattice_gains(self, metric: FeatureMetric) -> Floats:
-        """Those of the unweighed, against the beam's lattice, which is prepared only once."""
+        """Return the gains of the unweighed against the beam's lattice, which is prepared once."""
         if self._lattice is None:
             forest = length_neutral_lattice(self._history)
             self._lattice = forest, list(posteriors_in_units(forest, metric))
@@ -200,7 +206,10 @@ class _Search:
         return forest_gains(pose(forest, self._candidates(self.unweighed), k=1), metric, views)
 
     def _best_finished(self) -> list[int]:
-        """More evidence than B hypotheses does harm (section 5.2)."""
+        """Return the B finished hypotheses with the best averages.
+
+        More evidence than that does harm (section 5.2).
+        """
         return heapq.nlargest(self._beam, self._finished, key=self.tree.average)
 
     def _candidates(self, hypotheses: list[int]) -> Candidates:
@@ -214,7 +223,10 @@ class _Search:
 
 
 def _find_risks(searches: Sequence[_Search]) -> None:
-    """Equation 1. The sentences share one call, since a GPU's time goes into starting it."""
+    """Give the searches' unweighed hypotheses their risks (equation 1).
+
+    The sentences share one call, since a GPU's time goes into starting it.
+    """
     if not searches:
         return
     *_, evidence, metric, device, _ = searches[0].settings

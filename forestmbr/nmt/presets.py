@@ -258,7 +258,10 @@ class Method:
 
     @property
     def batch_size(self) -> int:
-        """A chat's long samples share few prefixes, so each takes a row's memory."""
+        """How many sources go in a batch.
+
+        A chat's long samples share few prefixes, so each takes a row's memory.
+        """
         apart = self.chats and self.samples
         rows = int(self.rule.options.get("samples", defaults.SAMPLES)) if apart else self.beam
         return self.prompting.batch_size or max(1, defaults.BATCH_ROWS // rows)

@@ -67,7 +67,10 @@ def tokenized(
 
 
 def language_options(model: Any, tokenizer: Any, target_lang: str | None) -> dict[str, int]:
-    """A multilingual model such as NLLB is told the target language by a forced first token."""
+    """Return the generation options that set the target language.
+
+    A multilingual model such as NLLB is told it by a forced first token.
+    """
     if target_lang is not None:
         return {"forced_bos_token_id": language_token(tokenizer, target_lang)}
     if hasattr(tokenizer, "src_lang") and model.generation_config.forced_bos_token_id is None:
@@ -86,7 +89,10 @@ def language_token(tokenizer: Any, language: str) -> int:
 
 
 def padded(model: Any, tokenizer: Any, rows: Sequence[list[int]]) -> dict[str, torch.Tensor]:
-    """A decoder-only model is padded on the left, and needs no padding token of its own."""
+    """Pad the rows into input ids and an attention mask.
+
+    A decoder-only model is padded on the left, and needs no padding token of its own.
+    """
     side = "right" if model.config.is_encoder_decoder else "left"
     ids = [torch.tensor(row) for row in rows]
     pad = torch.nn.utils.rnn.pad_sequence

@@ -34,7 +34,10 @@ class Spelling:
         self._symbols |= dict.fromkeys(ends, "")
 
     def symbols(self, tokens: Iterable[int]) -> dict[int, str]:
-        """A special token's symbol is "": whatever decoding leaves out is not a word."""
+        """Return each token's symbol.
+
+        A special token's symbol is "": whatever decoding leaves out is not a word.
+        """
         wanted = set(tokens)
         for token in wanted - self._symbols.keys():
             self._symbols[token] = self._symbol(token)

@@ -43,9 +43,10 @@ def warped_draw(
 
 
 def _tokens(shares: torch.Tensor, times: int, generator: torch.Generator) -> Iterator[torch.Tensor]:
-    """One draw a row is a race among the tokens, which a batch's rounding hardly ever sways.
+    """Draw ``times`` tokens from the shares, each from a row of its own.
 
-    Several draws from one row would go by running sums, where rounding moves every rare token.
+    One draw a row is a race among the tokens, which a batch's rounding hardly ever sways. Several
+    draws from one row would go by running sums, where rounding moves every rare token.
     """
     if shares.isnan().any():
         raise InputError("the generation options leave no token to draw")

@@ -45,13 +45,16 @@ class Schedule:
 
     @contextlib.contextmanager
     def seeded(self) -> Iterator[None]:
-        """For initial parameters. The caller's own random state is put back afterwards."""
+        """Seed torch within the block, for initial parameters.
+
+        The caller's own random state is put back afterwards.
+        """
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(self.seed % 2**63)
             yield
 
     def batches(self, epoch: int, sizes: Sequence[int]) -> list[list[int]]:
-        """Examples of like size share a batch, and batches come in random order."""
+        """Group examples of like size into an epoch's batches, which come in random order."""
         random = np.random.default_rng([self.seed, 0, epoch])
         order = np.lexsort(np.array([random.random(len(sizes)), sizes])).tolist()
         starts = random.permutation(range(0, len(order), self.batch_size))

@@ -108,7 +108,10 @@ def fit_policy(
     stage: Mapping[str, Any],
     setup: Mapping[str, Any],
 ) -> GaussianPolicy:
-    """``stage`` goes to `later_stage`, and ``setup`` describes what ``prepare`` does."""
+    """Train a policy on the models that ``prepare`` makes of batches of sources.
+
+    ``stage`` goes to `later_stage`, and ``setup`` describes what ``prepare`` does.
+    """
     check_count("pairs", pairs)
     check_finite("alpha", alpha)
     check_finite("beta", beta)

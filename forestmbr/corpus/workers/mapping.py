@@ -37,9 +37,10 @@ class Mapper(ExitStack, Generic[Item, Result]):
         *,
         warm_up: bool = True,
     ) -> None:
-        """``alone`` says whether the default should be one process.
+        """Set up the work and who may do it.
 
-        With ``warm_up``, the first item runs here, to load the kernels for the workers to inherit.
+        ``alone`` says whether the default should be one process. With ``warm_up``, the first item
+        runs here, to load the kernels for the workers to inherit.
         """
         super().__init__()
         self._work, self._jobs, self._scheduler, self._alone = work, jobs, scheduler, alone

@@ -60,7 +60,10 @@ class Quadrature:
         self._likeness, self._probabilities = likeness[np.ix_(picks, order)], probabilities[order]
 
     def weights(self, seen: int) -> Floats:
-        """Each of the first texts keeps its probability, and gains that of the unseen like it."""
+        """Return the weights of the first texts.
+
+        Each of the first texts keeps its probability, and gains that of the unseen like it.
+        """
         own, unseen = self._probabilities[:seen].copy(), self._probabilities[seen:]
         size = min(seen, _POOL)
         covariance = self._likeness[:size, :size] + _NUGGET * np.eye(size)

@@ -19,7 +19,10 @@ def bounded_texts(texts: Sequences) -> Sequences:
 
 
 def bounded_forest(forest: Forest) -> Forest:
-    """A lattice stays one: its paths get their start symbol from the edges without a tail."""
+    """Put a start symbol before every text of the forest, and an end symbol after it.
+
+    A lattice stays one: its paths get their start symbol from the edges without a tail.
+    """
     graph, top = forest.graph, [~(forest.num_nodes - 1), END]
     opens = np.zeros(forest.num_edges, np.bool_)
     if forest.is_lattice:

@@ -73,7 +73,7 @@ def _rows(texts: Sequences) -> list[Ints]:
 
 
 def _descend(aligner: Aligner, words: Ints) -> tuple[list[Ints], list[float]]:
-    """Figure 6: every text on the way, and its expected errors."""
+    """Descend as in figure 6, and return every text on the way with its expected errors."""
     texts, errors = [], []
     for _ in range(_MOST_ROUNDS):
         risk, shares = aligner.align(words)

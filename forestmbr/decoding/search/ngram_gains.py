@@ -51,7 +51,10 @@ class NgramRule:
         nbest: int,
         budget: int,
     ) -> Decision:
-        """An exact search adds its finds to the best string; any other, to the k best."""
+        """Choose the hypothesis with the highest gain.
+
+        An exact search adds its finds to the best string; any other, to the k best.
+        """
         check_order("the order", self.order)
         for name, factor in ("word penalty", self.word_gain), ("model weight", self.model_weight):
             if not abs(factor) <= MAX_SCORE:

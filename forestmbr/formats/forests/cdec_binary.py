@@ -177,7 +177,10 @@ def _feature_names(data: Bytes, registers: Longs, names: Ints, row: int) -> int:
 
 @subkernel
 def _skip(data: Bytes, registers: Longs, size: int) -> None:
-    """Once the scan has failed it stays where it is, and every integer reads as 0."""
+    """Move on by ``size`` bytes, or fail if there are too few.
+
+    Once the scan has failed it stays where it is, and every integer reads as 0.
+    """
     if registers[_FAILED] or size > len(data) - registers[_AT]:
         registers[_FAILED] = 1
     else:

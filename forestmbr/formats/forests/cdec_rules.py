@@ -35,7 +35,10 @@ def cdec_forest(
     rule_ids: Integers,
     features: Features,
 ) -> Forest:
-    """The last node is the goal. Each edge's label is its rule's category."""
+    """Build a forest from cdec's edges and rules.
+
+    The last node is the goal. Each edge's label is its rule's category.
+    """
     if len(features.values):
         options.require_weights(source.name)
     if rules.targets.lengths.max(initial=0) > MAX_RULE_SYMBOLS:

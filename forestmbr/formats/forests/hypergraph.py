@@ -75,7 +75,7 @@ def read(source: Source, options: Options) -> Iterator[Forest]:
 
 
 def _split_at_last_bars(lines: list[str], locate: Locate) -> tuple[list[str], list[str]]:
-    """Counting fields from the right lets ||| be a word."""
+    """Split each line at its last |||. Counting fields from the right lets ||| be a word."""
     parts = list(chain.from_iterable(map(str.rpartition, lines, repeat("|||"))))
     if "" in (bars := parts[1::3]):
         raise InputError(f"{locate(bars.index(''))}: this edge lacks a field after |||")

@@ -58,7 +58,10 @@ def build_lattice(
     *,
     start: int,
 ) -> Forest:
-    """Memory follows the number of arcs, however large the file's state numbers are."""
+    """Build a lattice from a file's arcs.
+
+    Memory follows the number of arcs, however large the file's state numbers are.
+    """
     sources, targets, names = arcs.sources, arcs.targets, None
     num_states = int(max(start, sources.max(initial=0), targets.max(initial=0))) + 1
     if num_states > 2 * len(sources) + 1:

@@ -55,7 +55,10 @@ class SymbolTable:
 
 
 def symbol_table(path: PathLike) -> SymbolTable:
-    """The last one is kept, because many lattices that are read one by one may share it."""
+    """Read a symbol table.
+
+    The last one is kept, because many lattices that are read one by one may share it.
+    """
     if not is_regular(path):
         return SymbolTable(path)
     status = Path(path).stat()
@@ -160,7 +163,10 @@ class Machine:
         return lattices
 
     def _texts(self, arcs: Arcs, symbols: SymbolTable | None, locate: Locate) -> list[str]:
-        """Labels are numbers if all of them are; among words, a numeral is a word too."""
+        """Return each label's text.
+
+        Labels are numbers if all of them are; among words, a numeral is a word too.
+        """
         labels = list(self._labels)[1:]
         numbered = all(map(is_number, labels))
         numbers = [label.lstrip("0") for label in labels]
@@ -179,7 +185,10 @@ class Machine:
 
 
 def _warn_of_restart(arcs: Arcs, locate: Locate) -> None:
-    """``fstprint`` is done with the start state before any other state's final line."""
+    """Warn if a second lattice seems to start among the arcs.
+
+    ``fstprint`` is done with the start state before any other state's final line.
+    """
     leaves_start, is_final = arcs.sources == arcs.sources[0], arcs.targets == FINAL
     if (again := (is_final & ~leaves_start)[:-1] & (leaves_start & ~is_final)[1:]).any():
         warn(

@@ -39,10 +39,11 @@ def assemble_batch(
     ids: Sequence[str],
     locate: Locate,
 ) -> list[Forest]:
-    """Lattice ``i`` has the arcs that it owns, from state ``starts[i]`` to ``sizes[i] - 1``.
+    """Build many lattices from shared columns of arcs.
 
-    Owners are sorted. The lattices are checked and trimmed as the branches of one lattice, which is
-    then cut apart.
+    Lattice ``i`` has the arcs that it owns, from state ``starts[i]`` to ``sizes[i] - 1``. Owners
+    are sorted. The lattices are checked and trimmed as the branches of one lattice, which is then
+    cut apart.
     """
     present = np.flatnonzero(sizes)
     firsts = offsets_of(sizes) + 1  # state 0 is the common start

@@ -69,7 +69,7 @@ def _from_record(record: dict[str, Any]) -> BeamHistory:
 
 
 def _from_sockeye(record: dict[str, Any]) -> BeamHistory:
-    """Its scores are cumulative costs."""
+    """Convert a record of Sockeye's beam store, whose scores are cumulative costs."""
     return history_from_steps(
         record["predicted_tokens"],
         record["parent_ids"],

@@ -103,7 +103,10 @@ def _key(fields: Fields, row: int) -> str:
 
 
 def _is_compact(fields: Fields) -> bool | None:
-    """A CompactLattice is an acceptor, and a Lattice a transducer from transitions to words."""
+    """Return whether the first arc is a CompactLattice's, or None if that is open.
+
+    A CompactLattice is an acceptor, and a Lattice a transducer from transitions to words.
+    """
     arcs = fields.rows(np.flatnonzero(fields.widths > 2)[:1])
     if len(arcs.lines) and arcs.widths[0] == 4:
         return "," in arcs.row(0)[3]

@@ -218,7 +218,10 @@ class _Lattice:
         return weighted(features, weights, locate)
 
     def _natural_logs(self, column: Floats, locate: Locate) -> Floats:
-        """Base 0 stands for plain probabilities, and base 1 for natural logs."""
+        """Convert scores from the header's base to natural logs.
+
+        Base 0 stands for plain probabilities, and base 1 for natural logs.
+        """
         base = self._number("base", 1.0)
         if base < 0:
             raise self._source.error(self._header["base"][1], "base= must not be negative")
@@ -253,7 +256,10 @@ class _Lattice:
 
 
 def cut(source: Source, options: Options) -> Iterator[Cut]:
-    """A lattice starts at a header line that follows links, or that repeats a field."""
+    """Cut the file into lattices.
+
+    A lattice starts at a header line that follows links, or that repeats a field.
+    """
     linked, seen = False, set[bytes]()
 
     def starts(block: bytes) -> Iterator[int]:

@@ -103,7 +103,10 @@ def undivided(scores: ArrayLike, lengths: Floats, penalty: float) -> Floats:
 
 
 def has_repeats(texts: Sequence[str], scores: Iterable[object]) -> bool:
-    """A beam never holds one token sequence twice, so equal texts and scores mean sampling."""
+    """Return whether two entries have the same text and score.
+
+    A beam never holds one token sequence twice, so that means sampling.
+    """
     entries = [entry for entry in zip(texts, scores, strict=True) if entry[0]]
     return len(set(entries)) < len(entries)
 

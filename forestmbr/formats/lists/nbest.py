@@ -47,7 +47,7 @@ def read(source: Source, options: Options) -> Iterator[Candidates]:
 
 
 def write(items: Iterable[Forest | Candidates], stream: IO[bytes]) -> None:
-    """A list without entries keeps its place as one impossible entry."""
+    """Write n-best lists. A list without entries keeps its place as one impossible entry."""
     for item in items:
         if isinstance(item, Forest):
             raise InputError(

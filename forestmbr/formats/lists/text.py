@@ -77,7 +77,10 @@ def _paired(source: Source, scored: Source) -> Iterator[tuple[str, int, str]]:
 
 
 def _check_counts_first(source: Source, options: Options) -> None:
-    """A wrong count spoils every sentence, so a file that can be read twice is counted first."""
+    """Check the numbers of lines first, if the file can be read twice.
+
+    A wrong count spoils every sentence.
+    """
     size = lines_per_sentence(options)
     if not is_regular(source.path):
         return

@@ -38,7 +38,10 @@ _ATTRIBUTES = {"forest": ("@label=",), "lattice": ("@label=",), "list": ("@count
 
 
 class Block:
-    """Its items are its edges, arcs, final states or entries. Tokens are known by position."""
+    """One sentence's lines, split into tokens, which are known by position.
+
+    Its items are its edges, arcs, final states or entries.
+    """
 
     def __init__(
         self, source: Source, line: int, type: str, numbers: Sequence[int], lines: Sequence[str]

@@ -27,7 +27,10 @@ cut = cut_records
 
 
 def rows(source: Source, options: Options) -> Iterator[Row] | None:
-    """Return None if each line lists its samples. It is then a sentence, whatever its id."""
+    """Return the file's rows, or None if each line lists its samples.
+
+    Such a line is a sentence, whatever its id.
+    """
     if options.requests is not None or _is_document(source):
         return records(source)
     fields, has_rows = Fields(options), False

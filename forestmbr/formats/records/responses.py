@@ -50,7 +50,10 @@ def in_response(record: Mapping[str, Any]) -> list[Sample] | None:
 
 
 def has_failed(record: Mapping[str, Any]) -> bool:
-    """A batch gives a request's ``error``, or the server's status and the error in a body."""
+    """Return whether a record reports a failed request.
+
+    A batch gives a request's ``error``, or the server's status and the error in a body.
+    """
     error, response = record.get("error"), record.get("response")
     if isinstance(response, dict) and has_failed(response):
         return True
@@ -107,7 +110,7 @@ def _of_choice(choice: Mapping[str, Any]) -> Sample:
 
 
 def _of_items(response: Mapping[str, Any]) -> Sample:
-    """The Responses API gives one answer, as a list of reasoning, calls and messages."""
+    """Return the one answer that the Responses API gives as reasoning, calls and messages."""
     items, details = response["output"], response.get("incomplete_details")
     said = [i for i in items if i.get("type") == "message" and i.get("phase") != "commentary"]
     parts = [part for item in said for part in _objects(item.get("content"))]

@@ -91,7 +91,7 @@ def split_fields(text: str, first_line: int, place: Callable[[int], str]) -> Fie
 
 @inplace_kernel
 def _parse_indices(data: Bytes, spans: Ints, values: Longs) -> None:
-    """-1 stands for anything but a short run of digits."""
+    """Parse each span into ``values``, with -1 for anything but a short run of digits."""
     for item in range(len(spans)):
         start, end = spans[item, 0], spans[item, 1]
         value = 0 if 0 < end - start <= _SHORT else -1

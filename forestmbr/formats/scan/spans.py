@@ -122,7 +122,10 @@ def _parse_decimals(data: Bytes, spans: Ints, values: Floats) -> None:
 def _number_spans(
     data: Bytes, spans: Ints, multiplier: int, table: Ints, ids: Ints, firsts: Ints
 ) -> int:
-    """Open addressing. ``table`` holds ids plus one, and ``firsts`` the first row of each id."""
+    """Number the distinct spans, by open addressing.
+
+    ``table`` holds ids plus one, and ``firsts`` the first row of each id.
+    """
     count, mask = 0, len(table) - 1
     for row in range(len(spans)):
         start, end = spans[row, 0], spans[row, 1]

@@ -34,7 +34,10 @@ class Aligner:
         return float(self._forward(words)[1][-2, -1])
 
     def align(self, words: Ints) -> tuple[float, Floats]:
-        """Also the probability of each word in each slot; the last column is that of no word."""
+        """Return the expected errors, and the probability of each word in each slot.
+
+        The last column is that of no word.
+        """
         slots, distances, rows, moves = self._forward(words)
         forest = self._posteriors.forest
         shares, flows = np.zeros((len(slots), len(forest.words) + 1)), np.zeros_like(distances)
@@ -76,7 +79,7 @@ def _advance(before: Floats, word: int, slots: Ints, after: Floats, moves: Bytes
 
 @subkernel
 def _word(graph: Graph, edge: int, step: int) -> int:
-    """An arc without words takes one step too, with no word."""
+    """Return an arc's word at a step. An arc without words takes one step too, with no word."""
     position = (
         graph.rhs_offsets[edge] + graph.tail_offsets[edge + 1] - graph.tail_offsets[edge] + step
     )

@@ -18,7 +18,7 @@ _MOST_CELLS = 2**27
 
 
 def rough_errors(posteriors: Posteriors, texts: Sequences) -> Floats:
-    """All are 0 if the lattice is too long to screen."""
+    """Estimate each text's expected errors. All are 0 if the lattice is too long to screen."""
     if posteriors.forest.num_edges > _MOST_ARCS:
         threshold = np.partition(posteriors.edge_visits, -_MOST_ARCS)[-_MOST_ARCS]
         posteriors = inside_outside(prune(posteriors.forest, threshold))

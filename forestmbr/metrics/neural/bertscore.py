@@ -45,7 +45,7 @@ _TOKENS = {"cpu": 1024, "cuda": 8192}  # along each side of a tile, given a GiB
 
 
 class _TokenEncoder(Encoder):
-    """An encoding has a row for each token: its unit vector, and last its weight in the text."""
+    """Encodes a text as a row for each token: its unit vector, and last its weight in the text."""
 
     def __init__(self, name: str, layer: int) -> None:
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)

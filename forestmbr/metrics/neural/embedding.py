@@ -63,6 +63,6 @@ class Embedding(Pretrained):
         return lambda rows, columns: np.einsum("ij,ij->i", own[rows], others[columns])
 
     def _unit_vectors(self, hypotheses: Texts, evidence: Texts) -> list[Floats]:
-        """In 64 bits, so that a tie between two texts is one."""
+        """Return both sides' unit vectors, in 64 bits so that two texts' tie stays a tie."""
         vectors = torch.stack(self._encoded(hypotheses, evidence, None)).double()
         return np.split(torch.nn.functional.normalize(vectors).numpy(), [len(hypotheses)])

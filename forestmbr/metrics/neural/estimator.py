@@ -81,7 +81,7 @@ class RiskEstimator(Trainable, Metric):
         return f"<RiskEstimator {parameters}: {self.lstm.hidden_size} units>"
 
     def renumbered(self, texts: Texts) -> list[Longs]:
-        """Tokens get ids by the first position at which any text has them, and then an end mark.
+        """Number tokens by the first position at which any text has them, and add an end mark.
 
         The texts' order does not matter. Ids start again once the vocabulary is used up.
         """
