@@ -107,8 +107,7 @@ def all_options(declarations: Iterable[Declaration]) -> dict[str, Option]:
 
 
 def _foreign(key: str, name: str | None, catalog: Mapping[str, Declaration]) -> InputError:
-    simplest_first = sorted(catalog.values(), key=lambda rule: (len(rule.options), rule.name))
-    others = " or ".join(rule.name for rule in simplest_first if key in rule.defaults)
+    others = " or ".join(rule for rule in sorted(catalog)[::-1] if key in catalog[rule].defaults)
     if not others:
         return InputError(f"there is no option {key}")
     which = f"the rule {name}" if name else "the default rule"

@@ -170,7 +170,7 @@ def test_an_empty_decision_keeps_the_output_aligned(cli):
         (["slides.forest", "--metric", "ter"], "use the rule mbr"),
         (
             ["slides.forest", "--device", "cpu"],
-            "consensus has no option device; it belongs to fuse or mbr",
+            "consensus has no option device; it belongs to mbr",
         ),
         (["slides.forest", "--weighting", "uniform"], "a weighting applies to lists"),
         (["samples.txt", "-n", 3, "--device", "cuda:99"], "absent"),

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import forestmbr as fm
+from forestmbr.decoding.catalog import Rule
 from forestmbr.decoding.explanation import explain
 
 
@@ -55,7 +56,8 @@ def test_numpy_integers_and_huge_orders_are_counts():
 def test_viterbi_is_explained_with_its_model_score_when_it_is_no_hypothesis():
     forest = forest_of("a b", "a c", scores=[-1.0, -2.0])
     options = {"hypotheses": forest_of("a c"), "model_weight": 0.5}
-    explanation = explain(fm.linear(forest, **options), forest, **options)
+    rule = Rule("linear", {"model_weight": 0.5})
+    explanation = explain(fm.linear(forest, **options), forest, rule, None, {})
     expected = fm.linear(forest, search="kbest", model_weight=0.5).gains[0]
     assert explanation["viterbi_gain"] == pytest.approx(expected)
 
