@@ -8,9 +8,12 @@ import forestmbr as fm
 from forestmbr.cli.options.deciding import rule_flags, settings_flag
 from forestmbr.cli.options.flags import Sectioned, flag, flags
 from forestmbr.cli.options.outputs import run_flags, write_run
-from forestmbr.core.options import options_of
+from forestmbr.core.errors import InputError
+from forestmbr.core.options import given, options_of
 from forestmbr.corpus.options import Working
+from forestmbr.decoding.catalog import Rule
 from forestmbr.nmt.defaults import RULE
+from forestmbr.nmt.generation import WARPERS, out_of_range
 from forestmbr.nmt.loading import Loading
 from forestmbr.nmt.presets import Prompting, translation_rules
 
@@ -47,4 +50,9 @@ def translate(file: str, model: str, **options: Any) -> None:
     hypotheses and the lattice's K best. The rules later-stage and sampling go on using the model.
     The others decide on the beam's lattice, as decode does.
     """
+    # As keywords these are also transformers' own, and so get only a warning where they are idle.
+    if shaping := given({name: options.get(name) for name in WARPERS}):
+        options["rule"] = Rule(options["rule"] or "sampling", shaping, translation_rules()).name
+    for complaint in out_of_range(shaping).values():
+        raise InputError(complaint)
     write_run(fm.translate_file, model, None, file, **options)

@@ -14,6 +14,7 @@ from forestmbr.core.kinds import Join
 from forestmbr.core.options import documented
 from forestmbr.core.units import Units
 from forestmbr.corpus.evidence import Assembler, Case, Sentence
+from forestmbr.corpus.inputs import Input
 from forestmbr.corpus.options import Corpus, Roles, Scoring, SystemWeights, Working
 from forestmbr.corpus.outcomes import Outcome, attempt, attempt_batch, given_up, written
 from forestmbr.corpus.plan import Plan
@@ -111,6 +112,9 @@ class Decoding(Run):
 
     def _total(self) -> int | None:
         return self._plan.main.total()
+
+    def _reads_records(self) -> bool:
+        return isinstance(self._plan.main, Input) and self._plan.main.has_records()
 
     def _outcomes(self, form: Form | None, done: int) -> Generator[Outcome]:
         plan = self._plan

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import zip_longest
+from itertools import chain, islice, zip_longest
 from typing import Any, NamedTuple
 
 from forestmbr.core.candidates import Candidates
@@ -18,6 +18,7 @@ from forestmbr.formats.pieces import (
     undecoded_lines,
 )
 from forestmbr.formats.read import count_sentences, find_files, groups_or_items
+from forestmbr.formats.records.table import Group
 from forestmbr.formats.scan.source import file_name
 
 
@@ -35,8 +36,17 @@ class Input:
         self.name = os.fspath(paths[0]) if named else role
         self.repeatable = named or isinstance(corpus, Collection)
         """Whether it can be iterated again, provided that any files are regular ones."""
+        self._begun: list[Iterator[Piece]] = []
+
+    def has_records(self) -> bool:
+        """Look at the first sentence. The next iteration goes on from it, so a pipe loses none."""
+        first = list(islice(pieces := iter(self), 1))
+        self._begun.append(chain(first, pieces))
+        return any(isinstance(each.content, Group) or each.format == "jsonl" for each in first)
 
     def __iter__(self) -> Iterator[Piece]:
+        if self._begun:
+            return self._begun.pop()
         if self.files is not None:
             return read_pieces(self.files, self._format, self._options, strict=self._strict)
         groups, items = groups_or_items(

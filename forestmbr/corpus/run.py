@@ -79,6 +79,7 @@ class Run(ABC):
         diversity: float | None = None,
         pairs: bool = False,
         conversational: bool = False,
+        table: bool = False,
         resume: bool = False,
         progress: bool = False,
     ) -> Summary:
@@ -86,19 +87,28 @@ class Run(ABC):
 
         Args:
             output: A file, compressed if its name says so, or ``"-"`` for standard output.
-                A name that ends in .csv, .tsv or .parquet gets a table.
+                A name that ends in .parquet gets a table, and so do .csv and .tsv if the input is
+                records.
             nbest: Write this many texts for each sentence, as ``id ||| text ||| gain``.
             as_json: Write JSON Lines.
             ids: Start each plain line with the sentence's id and a space, as Kaldi does.
             diversity: Make the n best differ from each other, as `diverse` does.
             pairs: Write each prompt with its best and its worst text, as TRL's trainers read them.
             conversational: Write those as messages, even if the prompt is plain text.
+            table: Write a table whatever the input: CSV, unless the output's name says otherwise.
             resume: Continue an unfinished run with the same input and settings, if there is one.
             progress: Count sentences on standard error, if that is a terminal.
         """
         output, unpaired = os.fspath(output), 0
-        table = None if as_json or ids else table_for(output)
-        form = Form(nbest, as_json, ids, diversity, pairs, conversational, table=table)
+        with protecting(self._inputs):
+            check_outputs({"output": output, **self._extras})
+        if table and (as_json or ids):
+            raise InputError("--table is a form of its own; leave out --json and --ids")
+        kind = None if as_json or ids else table_for(output) or ("csv" if table else None)
+        if kind in ("csv", "tsv") and not (table or pairs or self._reads_records()):
+            warn(f"{output} gets plain lines, as the input is not records; --table writes a table")
+            kind = None
+        form = Form(nbest, as_json, ids, diversity, pairs, conversational, table=kind)
         with protecting(self._inputs), self._open(output, form, resume) as sink:
             done, skipped, *_ = sink.done
             with contextlib.closing(self._outcomes(form, done)) as found:
@@ -127,6 +137,9 @@ class Run(ABC):
     def _total(self) -> int | None:
         """Return the number of sentences, if that is cheap to know."""
 
+    def _reads_records(self) -> bool:
+        return False
+
     def _finish(self, extras: Sequence[IO[bytes]]) -> str | None:
         """Put the other outputs to use, and return any report."""
         return None
@@ -134,7 +147,6 @@ class Run(ABC):
     def _open(
         self, output: str, form: Form, resume: bool
     ) -> contextlib.AbstractContextManager[Sink]:
-        check_outputs({"output": output, **self._extras})
         obstacles = []
         if is_stream(output):
             obstacles.append("an output file, as in -o out.txt")

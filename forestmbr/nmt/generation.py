@@ -1,5 +1,6 @@
-"""The options of ``generate`` that would have no effect, which are refused and not ignored."""
+"""The options of ``generate`` that would have no effect, each of which earns a warning."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -23,49 +24,60 @@ _NEUTRAL: dict[str, Any] = {
 }
 """Values that ask for nothing, for the options where those are not 0 or False."""
 
-_REPLACED = {
-    "num_beams": "give the beam's size as beam=",
+_IDLE = {
     "max_length": "give the longest output as max_new_tokens=",
+    "max_new_tokens": "give it as a keyword, and not in the generation_config",
+    "num_beams": "give the beam's size as beam=",
     "num_return_sequences": "give beam= or samples=, and take several by .decision.top(n)",
-    "stop_strings": "list the tokens that end an output as eos_token_id=",
     **dict.fromkeys(
         ["penalty_alpha", "dola_layers", "num_beam_groups", "diversity_penalty"],
         "only plain beam search and sampling are supported",
     ),
+    **dict.fromkeys(
+        ["output_scores", "output_logits", "output_attentions", "output_hidden_states"],
+        "a translation keeps only its history or its samples",
+    ),
 }
-_NOT_RETURNED = "output_scores", "output_logits", "output_attentions", "output_hidden_states"
 _NOT_SAMPLED = (
     *("length_penalty", "early_stopping", "streamer", "token_healing", "custom_generate"),
     *("assistant_model", "prompt_lookup_num_tokens", "assistant_early_exit", "use_mtp"),
 )
-_NOT_RESUMED = "stopping_criteria", "stop_strings", "max_time", "guidance_scale"
+_END_TOKENS = "list the tokens that end an output as eos_token_id"
 
 
 def check_generation(options: Mapping[str, Any], *, sampling: bool) -> None:
-    """Refuse what `translate` would override, or what its rule would not use."""
-    if options.get("generation_config") is not None:
-        fields = options["generation_config"].to_diff_dict()
-        check_generation(fields, sampling=sampling)
-        if "max_new_tokens" in fields:
-            raise InputError("give max_new_tokens= itself, as it overrides the generation_config")
-    for name in _asked(options, _REPLACED):
-        raise InputError(f"{name} cannot be used: {_REPLACED[name]}")
-    for name in _asked(options, _NOT_SAMPLED) if sampling else ():
-        raise InputError(f"{name} applies to a search, and has no effect on sampling")
+    """Warn of what `translate` overrides, or what its rule does not use."""
+    if "num_beams" in options:
+        raise InputError(_IDLE["num_beams"])
+    options = _with_configuration(options)
+    if options.get("stop_strings"):
+        raise InputError(f"stop_strings cannot be used; {_END_TOKENS}")
+    idle = _IDLE | dict.fromkeys(_NOT_SAMPLED if sampling else (), "sampling is no search")
+    for name in _asked(options, idle):
+        warn(f"{name} has no effect; {idle[name]}")
     if sampling and options.get("do_sample") is False:
-        raise InputError("do_sample=False has no effect on sampling; the rule beam does not sample")
-    for name in _asked(options, _NOT_RETURNED):
-        warn(f"{name} has no effect, as a translation keeps only its history or its samples")
+        warn("do_sample=False has no effect on sampling; the rule beam does not sample")
 
 
-def check_shaping(options: Mapping[str, Any]) -> None:
-    """Refuse a distribution that cannot be drawn from, before a model is loaded."""
-    if options.get("temperature", 1) <= 0:
-        raise InputError("the temperature must be above 0; --top-k 1 takes the likeliest token")
-    if not 0 < options.get("top_p", 1) <= 1:
-        raise InputError(f"top_p must be above 0 and at most 1, not {options['top_p']}")
-    if not 0 <= options.get("epsilon", 0) <= 1:
-        raise InputError(f"epsilon must be from 0 to 1, not {options['epsilon']}")
+def out_of_range(options: Mapping[str, Any]) -> dict[str, str]:
+    """Return a complaint about each of the `WARPERS` whose value gives no distribution."""
+    found = {}
+    for name in _asked(options, WARPERS) + [n for n in WARPERS if options.get(n) == 0]:
+        most = math.inf if name in ("temperature", "top_k") else 1
+        if not 0 < options[name] <= most and options[name] != _NEUTRAL.get(name, 0):
+            found[name] = f"{name} must be above 0" + " and at most 1" * (most == 1)
+    return found
+
+
+def take_shaping(options: dict[str, Any], epsilon: float | None) -> dict[str, Any]:
+    """Remove the `WARPERS` from the options, and return those that sampling can apply."""
+    shaping = {name: options.pop(name, None) for name in WARPERS}
+    idle = out_of_range(shaping)
+    if epsilon is not None and shaping["epsilon_cutoff"] is not None:
+        idle["epsilon_cutoff"] = "epsilon takes its place"
+    for name, cause in idle.items():
+        warn(f"{name}={shaping.pop(name)} has no effect; {cause}")
+    return {name: value for name, value in shaping.items() if value is not None}
 
 
 def warping(options: Mapping[str, Any]) -> dict[str, Any] | None:
@@ -73,29 +85,33 @@ def warping(options: Mapping[str, Any]) -> dict[str, Any] | None:
     epsilon = options.get("epsilon")
     if epsilon != 0 and not options.keys() & WARPERS.keys():
         return None
-    if epsilon is not None and "epsilon_cutoff" in options:
-        raise InputError("epsilon and epsilon_cutoff are one option, so give one")
     # An epsilon of 1 leaves the best token alone, but transformers refuses it.
     options = {"epsilon_cutoff": epsilon, **options} if epsilon != 1 else {"top_k": 1}
     return {name: options[name] for name in _asked(options, WARPERS)}
 
 
 def check_unsampled(options: Mapping[str, Any]) -> None:
-    """Refuse the options that transformers applies only under ``do_sample``."""
-    if not options.get("do_sample"):
-        configuration = options.get("generation_config")
-        given = {**(configuration.to_diff_dict() if configuration else {}), **options}
-        for name in _asked(given, WARPERS):
-            raise InputError(f"{name} has no effect here; it is a keyword of the rule sampling")
+    """Warn of the options that transformers applies only under ``do_sample``."""
+    for name in () if options.get("do_sample") else _asked(_with_configuration(options), WARPERS):
+        warn(f"{name} has no effect here; it is a keyword of the rule sampling")
 
 
 def check_resumable(options: Mapping[str, Any]) -> None:
-    """Refuse what needs each step to follow the last, as in a search."""
-    for name in _asked(options, _NOT_RESUMED):
-        remedy = "; list the tokens that end an output as eos_token_id" * name.startswith("stop")
+    """Check for what needs each step to follow the last, as in a search."""
+    where = "the later stage or sampling"
+    if options.get("stopping_criteria"):
         raise InputError(
-            f"{name} can apply only to the search, not to the later stage or sampling{remedy}"
+            f"stopping_criteria apply only to the search, not to {where}; {_END_TOKENS}"
         )
+    if options.get("max_time"):
+        warn(f"max_time has no effect on {where}")
+    if _asked(options, ["guidance_scale"]):
+        warn(f"guidance_scale follows one search, so its effect on {where} is wrong")
+
+
+def _with_configuration(options: Mapping[str, Any]) -> dict[str, Any]:
+    configuration = options.get("generation_config")
+    return {**(configuration.to_diff_dict() if configuration else {}), **options}
 
 
 def _asked(options: Mapping[str, Any], names: Iterable[str]) -> list[str]:

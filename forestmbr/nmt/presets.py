@@ -19,7 +19,7 @@ from forestmbr.decoding.options import METRIC, SAMPLES, SEED, K
 from forestmbr.formats.options import JOIN, SCALE, WORD_REWARD
 from forestmbr.metrics.catalog import MetricLike
 from forestmbr.nmt import defaults
-from forestmbr.nmt.generation import WARPERS, check_generation, check_shaping
+from forestmbr.nmt.generation import WARPERS, check_generation, take_shaping
 
 if TYPE_CHECKING:
     from forestmbr.nmt.translation import Batch, Translation
@@ -231,22 +231,24 @@ class Method:
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> "Method":
         rules, others = translation_rules(), dict(keywords)
-        # With do_sample, transformers shapes the distribution itself, before epsilon applies.
-        names = all_options(rules.values()).keys() - (WARPERS if others.get("do_sample") else ())
-        own = {name: others.pop(name, None) for name in sorted(names)}
+        name, names = others.pop("rule", None) or defaults.RULE, all_options(rules.values()).keys()
+        own = {key: others.pop(key, None) for key in sorted(names - WARPERS.keys())}
         if own["policy"] is not None and given({"alpha": own["alpha"], "beta": own["beta"]}):
             raise InputError(defaults.POLICY_CLASH)
-        default = "sampling" if given(own).keys() & WARPERS.keys() else defaults.RULE
-        rule = Rule(others.pop("rule", None) or default, own, rules)
-        prompting, sampling = Prompting(**take(others, Prompting)), _samples(rule)
+        sampling = name in rules and "epsilon" in rules[name].options
+        # With do_sample, transformers shapes the distribution itself, before epsilon applies.
+        shapes = sampling and not others.get("do_sample")
+        shaping = take_shaping(others, own["epsilon"]) if shapes else {}
+        rule = Rule(name, own | {key: shaping.pop(key) for key in names & shaping.keys()}, rules)
+        if not 0 <= (epsilon := rule.options.get("epsilon", 0)) <= 1:
+            raise InputError(f"epsilon must be from 0 to 1, not {epsilon}")
+        prompting = Prompting(**take(others, Prompting))
         check_generation(others, sampling=sampling)
-        check_shaping(rule.options)
-        shaped = WARPERS if sampling and not others.get("do_sample") else ()
-        return cls(rule, prompting, others, given({n: others.pop(n, None) for n in shaped}))
+        return cls(rule, prompting, others, shaping)
 
     @property
     def samples(self) -> bool:
-        return _samples(self.rule)
+        return "epsilon" in self.rule.declaration(None).options
 
     @property
     def chats(self) -> bool:
@@ -277,7 +279,3 @@ class Method:
             **self.generation,
             **self.shaping,
         }
-
-
-def _samples(rule: Rule) -> bool:
-    return "epsilon" in rule.declaration(None).options

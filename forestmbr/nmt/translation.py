@@ -95,7 +95,7 @@ def translate(
 
     A source is a text, or a list of messages such as ``{"role": "user", "content": "Hello"}``,
     which implies ``chat``. Outside a chat, a decoder-only model's output ends with its line. An
-    option that is none of those below goes to ``model.generate``, or is refused if it would have no
+    option that is none of those below goes to ``model.generate``, with a warning if it has no
     effect.
 
     Args:

@@ -39,6 +39,28 @@ def test_each_ranked_text_keeps_its_own_row(suffix, cli, tmp_path):
     assert kept.to_dict("records") == [CLASHING[n] for n in (2, 0, 3, 1)]
 
 
+@pytest.mark.parametrize("command", ["decode - -n 3", "combine -"])
+def test_other_inputs_get_plain_lines_unless_a_table_is_asked_for(command, cli, tmp_path):
+    output, lines = tmp_path / "out.tsv", "a b\n" * (3 if "-n" in command else 1)
+    assert "--table" in cli(*command.split(), "-o", output, stdin=lines).stderr
+    assert output.read_text() == "a b\n"
+    assert "--table" not in cli(*command.split(), "-o", output, "--table", stdin=lines).stderr
+    assert READERS["tsv"](output)["text"].tolist() == ["a b"]
+    assert cli(*command.split(), "--table", stdin=lines).stdout.startswith("id,text,gain")
+    assert "leave out --json" in cli(*command.split(), "--table", "--json", stdin=lines).stderr
+
+
+def test_records_from_a_pipe_get_a_table_with_every_sentence(cli, tmp_path):
+    cli("decode", "-", "-o", tmp_path / "out.csv", stdin='{"samples": ["a"]}\n{"samples": ["b"]}')
+    assert pd.read_csv(tmp_path / "out.csv")["text"].tolist() == ["a", "b"]
+
+
+def test_only_the_choice_has_its_spans(cli):
+    lines = '{"samples": ["a b c", "a b d", "x b d"]}'
+    output = cli("decode", "-", "--rule", "fuse", "--nbest", 2, "--table", stdin=lines).stdout
+    assert [bool(row["spans"]) for row in csv.DictReader(output.splitlines())] == [True, False]
+
+
 def test_json_keeps_fields_whose_names_are_taken(cli, tmp_path):
     record = {"id": 3, "samples": ["a", "b", "b"], "text": "t", "index": 7, "input_text": "u"}
     path = file_of(tmp_path, [record], "jsonl")

@@ -157,25 +157,51 @@ def test_samples_depend_on_the_seed_and_not_on_the_batch(chat):
         ("sampling", {"length_penalty": 0.0}),
         ("sampling", {"early_stopping": True}),
         ("sampling", {"do_sample": False}),
-        ("sampling", {"guidance_scale": 2.0}),
-        ("sampling", {"stop_strings": ["a"]}),
+        ("beam", {"penalty_alpha": 0.5}),
+        ("sampling", {"epsilon_cutoff": 0.2, "epsilon": 0.02}),
         ("sampling", {"temperature": 0}),
         ("sampling", {"top_p": 1.5}),
         ("sampling", {"min_p": 2}),
     ],
 )
-def test_an_option_that_would_do_nothing_is_refused(rule, options):
-    with pytest.raises(fm.InputError, match=next(iter(options))):
-        fm.nmt.translate(*tiny.load("t5"), ["a"], rule=rule, max_new_tokens=3, **options)
+def test_an_option_that_would_do_nothing_warns_and_changes_nothing(rule, options):
+    def ranking(**own):
+        (found,) = fm.nmt.translate(*tiny.load("t5"), ["a"], rule=rule, max_new_tokens=3, **own)
+        return found.decision.top(100)
+
+    with pytest.warns(fm.InputWarning, match=f"{next(iter(options))}.* has no effect"):
+        found = ranking(**options)
+    assert found == ranking()
+
+
+def test_a_temperature_as_a_keyword_chooses_no_rule(tmp_path):
+    (path := tmp_path / "in.txt").write_text("a\n")
+    with pytest.warns(fm.InputWarning, match="temperature has no effect"):
+        (found,) = fm.translate_file(*tiny.load("t5"), path, max_new_tokens=3, temperature=0.5)
+    assert found.rule == "consensus"
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--rule beam --top-k 3", "the rule beam has no option top_k"),
+        ("--temperature 0", "temperature must be above 0"),
+        ("--top-p 1.5", "at most 1"),
+    ],
+)
+def test_a_flag_that_would_do_nothing_is_refused(flags, cause, cli):
+    result = cli("translate", "-", "--model", "unused", *flags.split())
+    assert result.exit_code != 0
+    assert cause in result.stderr
 
 
 def test_a_configuration_is_checked_as_its_keywords_are():
     model, tokenizer = tiny.load("t5")
     configuration = copy.deepcopy(model.generation_config)
     configuration.temperature = 0.5
-    with pytest.raises(fm.InputError, match="temperature"):
-        fm.nmt.translate(model, tokenizer, ["a"], generation_config=configuration)
-    with pytest.raises(fm.InputError, match="temperature"):
+    with pytest.warns(fm.InputWarning, match="temperature"):
+        fm.nmt.translate(model, tokenizer, ["a"], generation_config=configuration, max_new_tokens=3)
+    with pytest.warns(fm.InputWarning, match="temperature"):
         fm.nmt.TransformersModel(model, tokenizer, tiny.encode(tokenizer, ["a"]), temperature=0.5)
 
 

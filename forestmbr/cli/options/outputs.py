@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from forestmbr.corpus.run import Run
 
 _RESUME = Option("Continue an unfinished run with the same -o, input and flags.", kind=bool)
+_TABLE = Option("Write a table of any input: CSV, or as -o ends in .tsv or .parquet.", kind=bool)
 output_flag = click.option(
     "-o",
     "--output",
@@ -23,12 +24,14 @@ output_flag = click.option(
     help="Write here instead of to standard output.",
 )
 json_flag = flags(Form, only="as_json")
-run_flags = together([output_flag, flags(Form), flag(_RESUME.but(name="resume"))])
+run_flags = together(
+    [output_flag, flags(Form), flag(_TABLE.but(name="table")), flag(_RESUME.but(name="resume"))]
+)
 
 
 def write_run(start: "Callable[..., Run]", *inputs: Any, output: str, **options: Any) -> None:
     """Start a run with the flags that are not for writing, write it, and show any report."""
-    form, resume = take(options, Form), bool(options.pop("resume"))
-    summary = start(*inputs, **given(options)).write(output, **form, resume=resume, progress=True)
+    form = {name: bool(options.pop(name)) for name in ("table", "resume")} | take(options, Form)
+    summary = start(*inputs, **given(options)).write(output, **form, progress=True)
     if summary.report is not None:
         click.echo(summary.report, err=True)

@@ -113,7 +113,7 @@ class Form:
         best = own.pop("nbest") or [{}]
         rows = [own | entry | {"rank": rank} for rank, entry in enumerate(best, 1)]
         for row in rows[1:]:  # these describe the choice alone
-            row |= {name: None for name in ("confidences", "confusion_network") if name in row}
+            row |= dict.fromkeys(row.keys() & {"confidences", "confusion_network", "spans"})
         return rows
 
     def _with_input(
