@@ -180,6 +180,8 @@ class _Search:
                 for n, survey in enumerate(trials.surveys)
                 if survey and survey.outputs
             }
+        if not self._axes and plan.roles.system_weights is not None:
+            raise InputError("there is nothing to tune but --system-weights, so leave that out")
         if not self._axes and not self._records:
             raise InputError(
                 "samples count equally, so there is nothing to tune; name their systems, or weight "

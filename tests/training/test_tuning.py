@@ -69,6 +69,12 @@ def test_a_costly_metric_is_computed_once_for_all_trials():
     assert len(calls) == len(set(calls)) == 20
 
 
+def test_given_weights_are_named_when_they_leave_nothing_to_tune():
+    lists = [fm.Candidates(["a", "b"], fields={"systems": ["x", "y"]})] * 5
+    with pytest.raises(fm.InputError, match="but --system-weights"):
+        fm.training.tune(lists, ["a"] * 5, system_weights={"x": 2})
+
+
 def test_p_and_r_come_from_the_precisions_of_the_viterbi_output():
     lists = [fm.Candidates(["a b c d x"], scores=[-1], units="tokens")] * 5
     settings = fm.training.tune(lists, ["a b c d e"] * 5, rule="linear").settings

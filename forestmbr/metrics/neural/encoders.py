@@ -20,7 +20,7 @@ from forestmbr.core.texts import Texts
 from forestmbr.metrics.pairwise import Placement
 from forestmbr.metrics.protocols import Comparison, Metric
 
-_WEIGHTS = (".safetensors", ".bin", ".ckpt")
+_PARTS = ".safetensors", ".bin", ".ckpt", ".json", ".yaml", ".model", "vocab.txt", "merges.txt"
 _ENTRY_BYTES = 1000  # of a kept encoding, beside its numbers
 _TOKENS = {"cpu": 1024, "cuda": 16384}  # in one pass, for each GiB
 
@@ -139,7 +139,7 @@ class Pretrained(Metric):
     @property
     def files(self) -> Sequence[str]:
         found = [Path(self.model), *Path(self.model).rglob("*")]
-        return sorted(str(path) for path in found if path.suffix in _WEIGHTS and path.is_file())
+        return sorted(str(path) for path in found if path.name.endswith(_PARTS) and path.is_file())
 
     def on(self, placement: Placement | None) -> Self:
         placed = copy.copy(self)
@@ -152,7 +152,7 @@ class Pretrained(Metric):
 
     @property
     def encoder(self) -> Any:
-        """The loaded model. A folder's is loaded again if its weights have changed."""
+        """The loaded model. A folder's is loaded again if its files have changed."""
         stamps = tuple((path, Path(path).stat().st_mtime_ns) for path in self.files)
         return _loaded(*self._recipe, stamps=stamps)
 

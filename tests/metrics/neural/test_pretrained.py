@@ -98,3 +98,12 @@ def test_a_text_that_is_cut_off_gets_a_warning(metric):
 def test_wrong_options_are_named(metric, texts, message):
     with pytest.raises(fm.InputError, match=message):
         fm.mbr(texts, metric=metric)
+
+
+@pytest.mark.parametrize("name", ["config.json", "vocab.txt", "model.safetensors"])
+def test_no_file_of_a_model_is_written_over(name, cli, tmp_path):
+    (part := tmp_path / name).write_text("kept")
+    metric = f"embedding:model={tmp_path}"
+    result = cli("decode", "-", "-n", 1, "--metric", metric, "-o", part, stdin="a\n")
+    assert "both an input and an output" in result.stderr
+    assert part.read_text() == "kept"
