@@ -23,6 +23,7 @@ from forestmbr.decoding.declaration import Declaration
 from forestmbr.formats.output.progress import progress_bar
 from forestmbr.metrics.bleu import BLEU
 from forestmbr.metrics.catalog import MetricLike
+from forestmbr.metrics.stretching import can_stretch
 from forestmbr.training.references import References, reference_streams
 from forestmbr.training.system_weights import Record, fit_system_weights, record_of
 from forestmbr.training.trials import MOST_BYTES, Point, Survey, Trials, Trier, as_settings
@@ -172,6 +173,8 @@ class _Search:
         rows = [survey.baselines if survey else () for survey in trials.surveys]
         self.baseline = self.evaluator.best(plan.baselines, rows)
         self._axes, self._records = _axes(surveys, self.rule, self._fixed), {}
+        if (utility := plan.rule.loaded.get("metric")) is not None and not can_stretch(utility):
+            self._axes.pop("length_ratio", None)
         weighs = self.rule.name != "viterbi" and self._fixed.get("weighting") != "uniform"
         if weighs and plan.roles.system_weights is None:
             metric = self.evaluator.metric
@@ -181,7 +184,10 @@ class _Search:
                 if survey and survey.outputs
             }
         if not self._axes and plan.roles.system_weights is not None:
-            raise InputError("there is nothing to tune but --system-weights, so leave that out")
+            raise InputError(
+                "the system weights are given, so there is nothing to tune; leave them out of the "
+                "flags and settings"
+            )
         if not self._axes and not self._records:
             raise InputError(
                 "samples count equally, so there is nothing to tune; name their systems, or weight "
@@ -207,12 +213,15 @@ class _Search:
     def _weights(
         self, records: Sequence[Record], start: Point, sentences: Sequence[int]
     ) -> dict[str, float]:
+        # Naming the held-out sources too spares their sentences a warning about unknown ones.
+        equal = {name: 1.0 for record in self._records.values() for name in record.systems}
+
         def decode(trials: list[dict[str, float]]) -> list[float]:
-            points = [{**start, "system_weights": weights} for weights in trials]
+            points = [{**start, "system_weights": equal | weights} for weights in trials]
             scores = self._trials.scores(self.evaluator, points, sentences)
             return [self.evaluator.sign * score for score in scores]
 
-        return fit_system_weights(records, self.evaluator, decode)
+        return equal | fit_system_weights(records, self.evaluator, decode)
 
     def _ascend(
         self, point: Point, order: Sequence[str], sentences: Sequence[int]

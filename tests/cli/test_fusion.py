@@ -25,6 +25,10 @@ def first_record(result):
     return json.loads(result.stdout.splitlines()[0])
 
 
+def write_record(texts, systems, **fields):
+    write_lines(Path("in"), [json.dumps({"samples": texts, "systems": list(systems)} | fields)])
+
+
 @pytest.mark.parametrize("how", ["combine", "mix", "records"])
 def test_json_names_the_system_of_each_span(cli, how):
     lines = {path.stem: path.read_text().splitlines()[0] for path in SYSTEMS}
@@ -93,3 +97,81 @@ def test_a_length_ratio_is_bleu_against_longer_evidence():
     listed = fm.Candidates(texts, counts=[3, 1])
     assert fm.fuse(texts, metric="bleu", length_ratio=1.2).gains == pytest.approx(expected)
     assert [fm.fuse(listed, metric="bleu", length_ratio=r).index for r in (1, 1.2)] == [0, 1]
+
+
+@pytest.mark.parametrize("flag", ["--by-spelling", "--system-weights=auto"])
+def test_json_explains_a_vote_by_spelling(cli, flag):
+    write_record(["x b c d", "a y c d", "a b z d"], "abc")
+    record = first_record(cli("decode", "in", "--rule", "word-error", flag, "--json"))
+    assert (record["text"], record["viterbi"]) == ("a b c d", "x b c d")
+    assert (record["gain"], record["viterbi_gain"]) == pytest.approx((1 - 1, 1 - 4 / 3))
+
+
+@pytest.mark.parametrize("metric", ["word-edits", "nist+ter", "bleu+ter"])
+def test_a_length_ratio_needs_bleu_or_chrf(cli, metric):
+    flags = *SYSTEMS, "--rule", "fuse", "--metric", metric, "-j", 1
+    refused = "must be 1" in cli("combine", *flags, "--length-ratio", 1.1).stderr
+    cli("tune", "--combine", *flags, "--references", SYSTEMS[0], "--folds", 2, "-o", "s.toml")
+    tuned = "length_ratio" in tomllib.loads(Path("s.toml").read_text())
+    assert tuned == (not refused) == ("bleu" in metric)
+
+
+def test_spans_name_the_files_that_are_only_hypotheses(cli):
+    write_lines(Path("in"), [json.dumps({"samples": [FUSED]})] * 2)
+    record = first_record(cli("combine", *SYSTEMS, "--evidence", "in", "--rule", "fuse", "--json"))
+    assert [span["system"] for span in record["spans"]] == ["c", "a"]
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_misspelt_source_draws_a_warning(cli, jobs):
+    records = ({"samples": ["a", "b"], "systems": ["ana", name]} for name in ("ben", "eli"))
+    write_lines(Path("in"), map(json.dumps, records))
+    result = cli("decode", "in", "--system-weights", "ana=2,eli=3,benn=3", "-j", jobs)
+    assert result.stdout == "a\nb\n"
+    assert "no record has the source 'benn'," in result.stderr
+
+
+def test_viterbi_says_when_scores_override_the_weights(cli):
+    flags = "decode", "in", "--rule", "viterbi", "--system-weights", "b=9"
+    write_record(["x", "y"], "ab")
+    assert (cli(*flags).stdout, cli(*flags).stderr) == ("y\n", "")
+    write_record(["x", "y"], "ab", logprobs=[-1, -2])
+    assert "weights are not used" in cli(*flags).stderr
+
+
+def test_numbered_sources_are_weighed_by_their_numbers():
+    listed = fm.Candidates(["x", "y"], systems=[7, 8])
+    assert listed.with_system_weights({8: 3}).probabilities == pytest.approx([0.25, 0.75])
+
+
+def test_messages_about_weights_name_the_true_cause(cli):
+    flags = "--system-weights", "a=1,b=2,c=3"
+    assert cli("combine", *SYSTEMS[:2], *flags).stderr.endswith("but the inputs are a, b\n")
+    tuning = cli(
+        "tune",
+        "--combine",
+        *SYSTEMS,
+        *flags,
+        "--references",
+        SYSTEMS[0],
+        "--folds",
+        2,
+        "-o",
+        "s.toml",
+    )
+    assert "the system weights are given" in tuning.stderr
+
+
+def test_tune_is_quiet_about_sources_that_only_a_held_out_record_has(cli):
+    records = ({"samples": ["a b", "a c"], "systems": [f"x{n}", f"y{n}"]} for n in range(2))
+    write_lines(Path("in"), map(json.dumps, records))
+    write_lines(Path("gold"), ["a b"] * 2)
+    result = cli("tune", "in", "--references", "gold", "--folds", 2, "-j", 1, "-o", "s.toml")
+    assert (result.exit_code, result.stderr) == (0, "")
+
+
+def test_json_explains_fused_chinese_by_characters(cli):
+    write_record(["今日天气很好", "今天天气很好", "今天天气很棒"], "abc")
+    record = first_record(cli("decode", "in", "--rule", "fuse", "--json"))
+    effects = {each["ngram"]: each["effect"] for each in record["ngrams"]}
+    assert effects["今 天"] == pytest.approx(2 / 3)
