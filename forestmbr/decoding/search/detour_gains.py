@@ -1,7 +1,8 @@
 """The expected BLEU or chrF of a path with a detour, from the few n-grams that the detour changes.
 
 These gains guide a search and are never reported. They are exact if there are few evidence texts,
-and the metric finds the same tokens in a text as in its pieces.
+and the metric finds the same tokens in a text as in its pieces. Where the latter is checked to
+hold, the same n-grams give exact gains of whole texts too, which saves numbering them again.
 """
 
 from typing import NamedTuple, TypeAlias
@@ -15,8 +16,8 @@ from forestmbr.core.texts import Texts
 from forestmbr.inference.align.alignment import Alignment, Detours, Path
 from forestmbr.inference.align.pieces import Pieces, split_pieces
 from forestmbr.metrics.chunks import substitute
-from forestmbr.metrics.matches import even_slices
-from forestmbr.metrics.occurrences import ngram_totals, number_occurrences
+from forestmbr.metrics.matches import even_slices, match_tiles
+from forestmbr.metrics.occurrences import Occurrences, ngram_totals, number_occurrences
 from forestmbr.metrics.protocols import MatchMetric, View
 from forestmbr.ngrams.table import ABSENT, EMPTY, NgramTable, find
 
@@ -34,6 +35,7 @@ class _Index(NamedTuple):
     column ``c``'s texts that have n-gram ``g`` more than ``k`` times.
     """
 
+    table: NgramTable
     order: int
     symbols: Ints
     cuts: Longs
@@ -47,12 +49,30 @@ class Guide:
     def __init__(
         self, alignment: Alignment, metric: MatchMetric, evidence: Texts, probabilities: Floats
     ) -> None:
-        self.alignment, self._metric, own = alignment, metric, alignment.pieces
-        sides = [own] if evidence is alignment.texts else [own, split_pieces(evidence)]
-        columns = _pooled(sides[-1].texts.lengths, probabilities)
+        self.alignment, self._metric, self._probabilities = alignment, metric, probabilities
+        sides, pieces = [alignment.texts], [alignment.pieces]
+        if evidence is not alignment.texts:
+            sides, pieces = [*sides, evidence], [*pieces, split_pieces(evidence)]
+        columns = _pooled(pieces[-1].texts.lengths, probabilities)
         self._weights = np.bincount(columns, probabilities)
-        self._views = [_index(view, sides, columns, probabilities) for view in metric.views]
-        self._totals = np.vstack([totals.T for *_, totals in self._views])
+        parts = probabilities / self._weights[columns]
+
+        self.is_faithful = True
+        """Whether the metric finds the same tokens in each of the texts as in its pieces."""
+        self._numbered, self._indexes, totals, pooled = [], [], [], []
+        for view in metric.views:
+            texts, cuts, same = _encode(view, sides, pieces)
+            self.is_faithful &= same
+            found = number_occurrences(texts, view.order, presence=view.presence)
+            self._numbered.append(found)
+            self._indexes.append(_index(found, texts.symbols, cuts, columns, parts))
+            lengths = texts.lengths
+            totals.append(ngram_totals(lengths, view.order))
+            lengths = np.bincount(columns, parts * lengths[-len(columns) :]).round()
+            pooled.append(ngram_totals(lengths, view.order).T)
+        self._text_totals = np.concatenate(totals, axis=1)
+        self._evidence_totals = self._text_totals[-len(columns) :].T.copy()
+        self._totals = np.ascontiguousarray(np.concatenate(pooled))
 
     def gains(self, path: Path, detours: Detours) -> Floats:
         """Return the gain of the path with each detour alone."""
@@ -65,19 +85,48 @@ class Guide:
 
     def likely_best(self) -> int:
         """Return the text with the best score against the average evidence."""
-        matches, totals = [], []
-        for _, index, expected, _ in self._views:
-            matches.append(expected)
-            totals.append(ngram_totals(np.diff(index.cuts[self.alignment.offsets]), index.order))
-        average = (self._totals @ self._weights)[:, None]
-        gains = self._metric.from_matches(np.hstack(matches)[..., None], np.hstack(totals), average)
+        size, matches = len(self.alignment.texts), []
+        for found, index in zip(self._numbered, self._indexes, strict=True):
+            means = index.shares[:, : len(self._weights)] @ self._weights
+            matches.append(found.sums(means[index.rows[found.ngrams] + found.ranks], size))
+        totals, average = self._text_totals[:size], (self._totals @ self._weights)[:, None]
+        gains = self._metric.from_matches(np.hstack(matches)[..., None], totals, average)
         return int(gains.argmax())
+
+    def exact_gains(self) -> Floats:
+        """Return the gains of the aligned texts. The guide must be faithful."""
+        gains, width = np.zeros(len(self.alignment.texts)), len(self._probabilities)
+        for rows, columns, matches in match_tiles(self._numbered, len(gains), width):
+            totals = self._text_totals[rows], self._evidence_totals[:, columns].copy()
+            scores = self._metric.from_matches(matches, *totals)
+            gains[rows] += scores @ self._probabilities[columns]
+        return gains
+
+    def exact_gain(self, path: Path) -> float | None:
+        """Likewise for any path, unless the metric finds other tokens in it than in its pieces."""
+        pieces = self.alignment.pieces.distinct.take(self.alignment.symbols[path])
+        whole = Texts([self.alignment.spell(path)], pieces.form)
+        matches, totals = [], []
+        for view, found, index in zip(
+            self._metric.views, self._numbered, self._indexes, strict=True
+        ):
+            offsets, symbols = view.splitter.encode([whole, pieces])
+            if symbols[: offsets[1]].tobytes() != symbols[offsets[1] :].tobytes():
+                return None
+            shared = _spell(index, path)[2][found.ngrams] > found.ranks
+            sums = found.sums(shared.astype(np.float64), len(self._text_totals))
+            matches.append(sums[-len(self._probabilities) :].T)
+            totals.append(ngram_totals(offsets[1:2], view.order))
+        scores = self._metric.from_matches(
+            np.concatenate(matches)[None].copy(), np.concatenate(totals, 1), self._evidence_totals
+        )
+        return float(scores[0] @ self._probabilities)
 
     def _gains(self, path: Path, detours: Detours, running: bool) -> Floats:
         matches = np.empty((len(detours), *self._totals.shape))
         totals, first = np.empty(matches.shape[:2]), 0
-        for table, index, _, _ in self._views:
-            _match(table, index, path, detours, running, first, matches, totals)
+        for index in self._indexes:
+            _match(index, path, detours, running, first, matches, totals)
             first += index.order
         return self._metric.from_matches(matches, totals, self._totals) @ self._weights
 
@@ -92,56 +141,62 @@ def _pooled(lengths: Longs, probabilities: Floats) -> Longs:
     return np.unique((middles * _POOLS).astype(np.int64), return_inverse=True)[1]
 
 
-def _index(
-    view: View, sides: list[Pieces], columns: Longs, probabilities: Floats
-) -> tuple[NgramTable, _Index, Floats, Floats]:
-    """Return the n-grams, their index, each hypothesis's mean matches and each column's totals."""
-    spelled, texts = view.splitter.encode([side.distinct for side in sides]), sides[0].texts
-    cuts, hypotheses = offsets_of(spelled.lengths[texts.symbols]), texts.size
-    for side in sides[1:]:
-        symbols = np.append(texts.symbols, side.texts.symbols + len(sides[0].distinct))
-        texts = Sequences(offsets_of(np.append(texts.lengths, side.texts.lengths)), symbols)
+def _encode(view: View, sides: list[Texts], pieces: list[Pieces]) -> tuple[Sequences, Longs, bool]:
+    """Return the texts as their pieces' symbols, and where each place of the first side begins.
+
+    The flag says whether the whole texts have the same symbols. Splitting them in the same call
+    costs little, as most of their words are pieces.
+    """
+    offsets, symbols = view.splitter.encode([*sides, *(side.distinct for side in pieces)])
+    size, texts = sum(map(len, sides)), pieces[0].texts
+    spelled = Sequences(offsets[size:], symbols)
+    cuts = offsets_of(spelled.lengths[texts.symbols])
+    for side in pieces[1:]:
+        joined = np.append(texts.symbols, side.texts.symbols + len(pieces[0].distinct))
+        texts = Sequences(offsets_of(np.append(texts.lengths, side.texts.lengths)), joined)
     texts = substitute(texts, spelled)
-    found = number_occurrences(texts, view.order)
+    whole = offsets[: size + 1].tobytes(), symbols[: offsets[size]].tobytes()
+    return texts, cuts, whole == (texts.offsets.tobytes(), texts.symbols.tobytes())
+
+
+def _index(found: Occurrences, symbols: Ints, cuts: Longs, columns: Longs, parts: Floats) -> _Index:
+    """``parts`` has each evidence text's share of its column."""
     rows = offsets_of(np.bincount(found.ngrams))
-    row_of, offsets = rows[found.ngrams] + found.ranks, texts.offsets[-len(columns) - 1 :]
     shares = np.zeros((rows[-1], _COLUMNS), np.float32)  # all of them, for whole vectors
-    parts, means = (
-        probabilities / np.bincount(columns, probabilities)[columns],
-        np.zeros(len(row_of)),
-    )
-    _spread(offsets, found.features, row_of, columns, parts, probabilities, shares, means)
-    lengths = np.bincount(columns, parts * np.diff(offsets)).round()
-    return (
-        found.table,
-        _Index(view.order, texts.symbols, cuts, rows, shares),
-        found.sums(means, hypotheses),
-        ngram_totals(lengths, view.order),
-    )
+    offsets = found.offsets[-len(columns) - 1 :]
+    _spread(offsets, found.features, rows[found.ngrams] + found.ranks, columns, parts, shares)
+    return _Index(found.table, len(found.features), symbols, cuts, rows, shares)
 
 
 @inplace_kernel
 def _spread(
-    offsets: Longs,
-    features: Ints,
-    row_of: Longs,
-    columns: Longs,
-    parts: Floats,
-    weights: Floats,
-    shares: Shares,
-    means: Floats,
+    offsets: Longs, features: Ints, row_of: Longs, columns: Longs, parts: Floats, shares: Shares
 ) -> None:
     for order in range(len(features)):
         for text in range(len(columns)):
             column, part = np.uint64(columns[text]), np.float32(parts[text])
             for feature in features[order, offsets[text] : offsets[text + 1]]:
                 shares[np.uint64(row_of[np.uint32(feature)]), column] += part
-                means[np.uint32(feature)] += weights[text]
+
+
+@kernel
+def _spell(index: _Index, path: Path) -> tuple[Ints, Longs, Ints, Ints]:
+    """Return the path's symbols, where each step begins, its counts, and its known n-grams."""
+    table, order, symbols, cuts, rows, _ = index
+    marks = np.zeros(len(path) + 1, np.int64)
+    for step in range(len(path)):
+        marks[step + 1] = marks[step] + cuts[path[step] + 1] - cuts[path[step]]
+    text, ngrams = np.empty(marks[-1], np.int32), np.empty(marks[-1] * order, np.int32)
+    for step in range(len(path)):
+        for at in range(marks[step + 1] - marks[step]):
+            text[marks[step] + at] = symbols[cuts[path[step]] + at]
+    counts = np.zeros(len(rows), np.int32)
+    used = _tally(table, text, wide(0), len(text), order, wide(1), counts, ngrams, wide(0))
+    return text, marks, counts, ngrams[:used]
 
 
 @kernel
 def _match(
-    table: NgramTable,
     index: _Index,
     path: Path,
     detours: Detours,
@@ -151,23 +206,16 @@ def _match(
     totals: Floats,
 ) -> None:
     """Fill this view's orders, from ``first`` on, of each detour's matches and totals."""
-    order, symbols, cuts = index.order, index.symbols, index.cuts
-    marks = np.zeros(len(path) + 1, np.int64)
-    for step in range(len(path)):
-        marks[step + 1] = marks[step] + cuts[path[step] + 1] - cuts[path[step]]
-    size, longest = marks[-1], 0
+    table, order, symbols, cuts, _, shares = index
+    text, marks, changes, ngrams = _spell(index, path)
+    size, longest = len(text), 0
     for detour in detours:
         longest = max(longest, cuts[detour[3]] - cuts[detour[2]])
-    text, window = np.empty(size, np.int32), np.empty(longest + 2 * order, np.int32)
-    for step in range(len(path)):
-        for at in range(marks[step + 1] - marks[step]):
-            text[marks[step] + at] = symbols[cuts[path[step]] + at]
-    counts, changes = np.zeros(len(index.rows), np.int32), np.zeros(len(index.rows), np.int32)
+    window, counts = np.empty(longest + 2 * order, np.int32), np.zeros_like(changes)
     touched = np.empty((size + longest + 2 * order) * order, np.int32)
-    base = np.zeros((order, index.shares.shape[1]), np.float32)
+    base = np.zeros((order, shares.shape[1]), np.float32)
     added = np.empty_like(base)
-    used = _tally(table, text, wide(0), size, order, wide(1), changes, touched, wide(0))
-    _settle(table, index, touched[:used], changes, counts, True, base)
+    _settle(table, index, ngrams, changes, counts, True, base)
 
     length = size
     for row in range(len(detours)):

@@ -31,8 +31,8 @@ class Fusion:
         self._problem, self._metric = problem, metric
         self._source, self._placement = source, placement
         self._given, places = problem.texts.distinct
-        allowed = np.unique(places[problem.allowed])
-        texts = self._given if len(allowed) == len(self._given) else self._given.take(allowed)
+        allowed = problem.allowed
+        texts = self._given if allowed.all() else self._given.take(np.unique(places[allowed]))
         self._alignment, self._aligned = Alignment(texts), set(texts.items)
         self._new: dict[Any, Path] = {}
         self._gains: dict[Any, float] = {}
@@ -53,6 +53,17 @@ class Fusion:
         guiding = metric if isinstance(metric, MatchMetric) else stand_in
         assert isinstance(guiding, MatchMetric)
         guide = Guide(alignment, guiding, *problem.distribution)
+        if guiding is metric and guide.is_faithful and known is None and self._placement is None:
+            self._gains.update(
+                zip(alignment.texts.items, guide.exact_gains().tolist(), strict=True)
+            )
+            path = climb(guide, self._best()[0])
+            text = alignment.spell(path)
+            if text not in self._gains and (gain := guide.exact_gain(path)) is not None:
+                self._gains[text] = gain
+            self._weigh([path])
+            return self._decision(exact=False)
+
         # Climbing before any gain is known lets the metric see all texts in one call.
         start = alignment.path_of(guide.likely_best())
         self._weigh([climb(guide, start)])

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from forestmbr.core.arrays import Bools, Floats, Ints, Longs, Sequences, row_of_each
+from forestmbr.core.arrays import Floats, Ints, Longs, Sequences
 from forestmbr.core.jit import inplace_kernel, wide
 from forestmbr.core.texts import Texts
 from forestmbr.inference.align.contexts import number_contexts
@@ -34,8 +34,9 @@ class Alignment:
     @cached_property
     def sources(self) -> Ints:
         """The node that each place leads from."""
-        before = np.append(self.end, self.nodes)[:-1]
-        return np.where(before == self.end, START, before).astype(np.int32)
+        before: Ints = np.concatenate((self.nodes[-1:], self.nodes[:-1]))
+        before[before == self.end] = START
+        return before
 
     @cached_property
     def arcs(self) -> Longs:
@@ -54,16 +55,12 @@ class Alignment:
 
     def all_paths(self, limit: int) -> list[Path] | None:
         """Return every path that has a piece, unless there are more than the limit."""
-        # Each arc beyond a spanning tree adds a path.
-        if np.count_nonzero(np.diff(np.sort(self.arcs))) + 1 - self.end >= limit:
+        if _count_paths(np.sort(self.arcs), np.zeros(self.end + 1)) > limit:
             return None
         places = np.unique(self.arcs, return_index=True)[1]
-        counts, entering = {START: 1}, dict[int, list[tuple[int, int]]]()
+        entering = dict[int, list[tuple[int, int]]]()
         columns = places.tolist(), self.sources[places].tolist(), self.nodes[places].tolist()
         for place, source, node in zip(*columns, strict=True):
-            counts[node] = counts.get(node, 0) + counts[source]
-            if counts[node] > limit:
-                return None
             entering.setdefault(node, []).append((place, source))
         paths, pending = [], [([place], source) for place, source in entering.get(self.end, ())]
         while pending:
@@ -93,20 +90,13 @@ class Alignment:
         steps = np.full(self.end, -1)
         steps[self.sources[path]] = np.arange(len(path))
         step_of = steps[self.sources]
-        on_path: Bools = (step_of >= 0) & (self.arcs == self.arcs[path][step_of])
-        # Each place's last step in its run of places on the path.
-        stops = np.flatnonzero(
-            on_path & (~np.append(on_path[1:], False) | (self.nodes == self.end))
-        )
-        places = np.flatnonzero(on_path)
-        reaches = step_of[stops[stops.searchsorted(places)]] + 1
-        texts, step_of = row_of_each(self.offsets)[places], step_of[places]
-        ranked = np.lexsort((-weights[texts], -reaches, step_of))
-        best = ranked[step_of[ranked].searchsorted(np.arange(len(path)))]
+        step_of[self.arcs != self.arcs[path][step_of]] = -1
+        reaches, texts = np.zeros((2, len(path)), np.int64)
+        _furthest(self.offsets, step_of, weights, reaches, texts)
         parts, step = [], 0
         while step < len(path):
-            parts.append((int(texts[best[step]]), path[step : reaches[best[step]]]))
-            step = reaches[best[step]]
+            parts.append((int(texts[step]), path[step : reaches[step]]))
+            step = reaches[step]
         return parts
 
 
@@ -117,6 +107,29 @@ def take_detours(path: Path, detours: Detours) -> Path:
         parts += path[done:leave], np.arange(start, stop)
         done = rejoin
     return np.concatenate([*parts, path[done:]])
+
+
+@inplace_kernel
+def _count_paths(arcs: Longs, counts: Floats) -> float:
+    """The keys of the arcs are sorted, so a node's count is complete before it is passed on."""
+    counts[START], previous, end = 1, -1, len(counts) - 1
+    for arc in arcs:
+        if arc != previous:
+            counts[min(arc & 0xFFFFFFFF, end)] += counts[arc >> 32]
+        previous = arc
+    return float(counts[end])
+
+
+@inplace_kernel
+def _furthest(offsets: Longs, steps: Longs, weights: Floats, reaches: Longs, texts: Longs) -> None:
+    """Find the text that follows a path furthest from each step. ``steps`` is -1 off the path."""
+    for text in range(len(offsets) - 1):
+        reach = 0
+        for place in range(offsets[text + 1] - 1, offsets[text] - 1, -1):
+            step = steps[place]
+            reach = 0 if step < 0 else max(reach, step + 1)
+            if reach and (reach, weights[text]) > (reaches[step], weights[texts[step]]):
+                reaches[step], texts[step] = reach, text
 
 
 @inplace_kernel
