@@ -42,13 +42,13 @@ def offsets_of(lengths: ArrayLike) -> Longs:
     """Where each row starts, and where the last one ends."""
     sizes = np.asarray(lengths, dtype=np.int64)
     offsets = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=offsets[1:])
+    np.add.accumulate(sizes, out=offsets[1:])
     return offsets
 
 
 def row_of_each(offsets: Integers) -> Ints:
     """For each value of a ragged array, the row that holds it."""
-    return np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), np.diff(offsets))
+    return np.arange(len(offsets) - 1, dtype=np.int32).repeat(offsets[1:] - offsets[:-1])
 
 
 def take_rows(offsets: Integers, rows: Integers) -> tuple[Longs, Longs]:
@@ -56,7 +56,7 @@ def take_rows(offsets: Integers, rows: Integers) -> tuple[Longs, Longs]:
     starts = offsets[rows]
     lengths = offsets[rows + 1] - starts
     taken = offsets_of(lengths)
-    return taken, np.repeat(starts - taken[:-1], lengths) + np.arange(taken[-1])
+    return taken, (starts - taken[:-1]).repeat(lengths) + np.arange(taken[-1])
 
 
 def grown(array: NDArray[Scalar], size: int) -> NDArray[Scalar]:

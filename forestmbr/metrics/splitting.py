@@ -18,7 +18,7 @@ from forestmbr.metrics.chunks import code_points, number_chunks, substitute
 
 UNSPACED_LETTERS = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 """Thai, Lao, Tibetan, Burmese, Khmer, kana and Han, as ranges for a regular expression."""
-_UNSPACED = re.compile(f"[{UNSPACED_LETTERS}]{{4,}}")
+_UNSPACED = re.compile(f"[{UNSPACED_LETTERS}][{UNSPACED_LETTERS}]{{3,}}")  # quicker than {4,}
 # Most chunks are a word and a few marks, and need none of 13a's costly substitutions.
 _PLAIN_CHUNK = re.compile(r"""(["(]?)((?:[A-Za-z'-]|[^\x00-\x7f\s])+)([")]?)([.,:;!?]?)""")
 

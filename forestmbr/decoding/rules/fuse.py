@@ -1,5 +1,6 @@
 """Minimum Bayes risk decoding over the recombinations of the hypotheses."""
 
+import functools
 from typing import TYPE_CHECKING, Annotated
 
 from forestmbr.core.errors import InputError
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 SPACED = "0.7*bleu+0.3*chrf:char_order=3,beta=3"
 UNSPACED = "0.7*bleu:tokenize=char+0.3*chrf:char_order=3,beta=3"
+_resolve_once = functools.cache(resolve_metric)
 _METRIC: Option = METRIC.but(unset=f"{SPACED}, with BLEU on characters in a script without spaces")
 _LENGTH_RATIO = Option(
     "How much longer than the evidence a right text is, for BLEU and chrF: from 0.6 to 1.5.",
@@ -71,7 +73,7 @@ def fuse(
     )
     texts = listed.distribution[0]
     unspaced = texts.form == "text" and unspaced_share(texts.items) > 0.2
-    default = stretched(resolve_metric(UNSPACED if unspaced else SPACED), length_ratio)
+    default = stretched(_resolve_once(UNSPACED if unspaced else SPACED), length_ratio)
     metric = default if metric is None else stretched(resolve_metric(metric), length_ratio)
     short = None if shortlist is None else Shortlist.of(shortlist)
     placement = place(device, device_memory, [metric, short.metric if short else metric])

@@ -43,6 +43,15 @@ class _Index(NamedTuple):
     shares: Shares
 
 
+class _Spelling(NamedTuple):
+    """A path in one view: its symbols, where each step begins, and the n-grams that are known."""
+
+    text: Ints
+    marks: Longs
+    ngrams: Ints
+    counts: Ints
+
+
 class Guide:
     """Scores detours, in a time that does not grow with the evidence or the path."""
 
@@ -113,7 +122,7 @@ class Guide:
             offsets, symbols = view.splitter.encode([whole, pieces])
             if symbols[: offsets[1]].tobytes() != symbols[offsets[1] :].tobytes():
                 return None
-            shared = _spell(index, path)[2][found.ngrams] > found.ranks
+            shared = _spell(index, path).counts[found.ngrams] > found.ranks
             sums = found.sums(shared.astype(np.float64), len(self._text_totals))
             matches.append(sums[-len(self._probabilities) :].T)
             totals.append(ngram_totals(offsets[1:2], view.order))
@@ -162,7 +171,8 @@ def _encode(view: View, sides: list[Texts], pieces: list[Pieces]) -> tuple[Seque
 def _index(found: Occurrences, symbols: Ints, cuts: Longs, columns: Longs, parts: Floats) -> _Index:
     """``parts`` has each evidence text's share of its column."""
     rows = offsets_of(np.bincount(found.ngrams))
-    shares = np.zeros((rows[-1], _COLUMNS), np.float32)  # all of them, for whole vectors
+    width = (columns.max() | 7) + 1  # whole vectors
+    shares = np.zeros((rows[-1], width), np.float32)
     offsets = found.offsets[-len(columns) - 1 :]
     _spread(offsets, found.features, rows[found.ngrams] + found.ranks, columns, parts, shares)
     return _Index(found.table, len(found.features), symbols, cuts, rows, shares)
@@ -180,8 +190,7 @@ def _spread(
 
 
 @kernel
-def _spell(index: _Index, path: Path) -> tuple[Ints, Longs, Ints, Ints]:
-    """Return the path's symbols, where each step begins, its counts, and its known n-grams."""
+def _spell(index: _Index, path: Path) -> _Spelling:
     table, order, symbols, cuts, rows, _ = index
     marks = np.zeros(len(path) + 1, np.int64)
     for step in range(len(path)):
@@ -192,7 +201,7 @@ def _spell(index: _Index, path: Path) -> tuple[Ints, Longs, Ints, Ints]:
             text[marks[step] + at] = symbols[cuts[path[step]] + at]
     counts = np.zeros(len(rows), np.int32)
     used = _tally(table, text, wide(0), len(text), order, wide(1), counts, ngrams, wide(0))
-    return text, marks, counts, ngrams[:used]
+    return _Spelling(text, marks, ngrams[:used], counts)
 
 
 @kernel
@@ -206,18 +215,33 @@ def _match(
     totals: Floats,
 ) -> None:
     """Fill this view's orders, from ``first`` on, of each detour's matches and totals."""
-    table, order, symbols, cuts, _, shares = index
-    text, marks, changes, ngrams = _spell(index, path)
-    size, longest = len(text), 0
-    for detour in detours:
-        longest = max(longest, cuts[detour[3]] - cuts[detour[2]])
-    window, counts = np.empty(longest + 2 * order, np.int32), np.zeros_like(changes)
-    touched = np.empty((size + longest + 2 * order) * order, np.int32)
-    base = np.zeros((order, shares.shape[1]), np.float32)
-    added = np.empty_like(base)
-    _settle(table, index, ngrams, changes, counts, True, base)
+    spelling, order, longest = _spell(index, path), index.order, 0
+    for row in range(len(detours)):
+        longest = max(longest, index.cuts[detours[row, 3]] - index.cuts[detours[row, 2]])
+    window, counts = np.empty(longest + 2 * order, np.int32), np.zeros_like(spelling.counts)
+    touched = np.empty((len(spelling.text) + len(window)) * order, np.int32)
+    scratch = window, touched, counts, np.zeros((2, order, index.shares.shape[1]), np.float32)
+    _match_each(index, spelling, detours, running, first, scratch, matches, totals)
 
-    length = size
+
+@inplace_kernel
+def _match_each(
+    index: _Index,
+    spelling: _Spelling,
+    detours: Detours,
+    running: bool,
+    first: int,
+    scratch: tuple[Ints, Ints, Ints, Shares],
+    matches: Floats,
+    totals: Floats,
+) -> None:
+    """This is apart from `_match`, as counting references would take a third of its time."""
+    table, order, symbols, cuts, _, _ = index
+    text, marks, ngrams, changes = spelling
+    window, touched, counts, sums = scratch
+    base, added = sums[0], sums[1]
+    _settle(index, ngrams, changes, counts, True, base)
+    length = size = len(text)
     for row in range(len(detours)):
         low, high = marks[detours[row, 0]], marks[detours[row, 1]]
         start, stop = cuts[detours[row, 2]], cuts[detours[row, 3]]
@@ -238,7 +262,7 @@ def _match(
         if row == 0 or not running:
             length = size
             added.fill(0)
-        _settle(table, index, touched[:used], changes, counts, running, added)
+        _settle(index, touched[:used], changes, counts, running, added)
         length += stop - start - (high - low)
         for n in range(order):
             totals[row, first + n] = max(length - n, 0)
@@ -275,7 +299,6 @@ def _tally(
 
 @subkernel
 def _settle(
-    table: NgramTable,
     index: _Index,
     touched: Ints,
     changes: Ints,
@@ -289,9 +312,9 @@ def _settle(
         change, count = changes[ngram], counts[ngram]
         if change == 0:
             continue
-        sign, order = np.float32(1 if change > 0 else -1), np.uint64(table.orders[ngram] - 1)
-        low = index.rows[entry] + max(count + min(change, 0), 0)
-        high = min(index.rows[entry] + count + max(change, 0), index.rows[entry + 1])
+        sign, order = np.float32(1 if change > 0 else -1), np.uint64(index.table.orders[ngram] - 1)
+        low = index.rows[ngram] + max(count + min(change, 0), 0)
+        high = min(index.rows[ngram] + count + max(change, 0), index.rows[ngram + np.uint64(1)])
         for row in range(low, high):
             own, shares = matches[order], index.shares[np.uint64(row)]
             for column in range(len(own)):

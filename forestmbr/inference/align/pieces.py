@@ -14,10 +14,12 @@ from forestmbr.core.vocabulary import Vocabulary
 _HAN = "\u3001-\u303f\u3400-\u9fff\uf900-\ufaff\uff00-\uff65\U00020000-\U0003ffff"
 _HIRAGANA, _KATAKANA = "\u3040-\u309f", "\u30a0-\u30ff"
 _NOT_IN_A_WORD = rf"\s{_HAN}{_HIRAGANA}{_KATAKANA}"
+_IN_AN_ENTITY = "(?:(?<=&quot)|(?<=&amp)|(?<=&[lg]t))"
 # Only the marks that sacreBLEU splits off do so here, so that a text has its pieces' tokens.
 _PIECE = re.compile(
-    rf"""(?=.)[ ]?[^\S ]*(?:
-        ["(\[] | [^{_NOT_IN_A_WORD}]*[^{_NOT_IN_A_WORD}.,:;!?")\]]
+    rf"""[ ][A-Za-z\xc0-\u052f]++(?=[.,]?[ ])  # a short cut for most words
+    | (?=.)[ ]?[^\S ]*(?:
+        ["(\[] | [^{_NOT_IN_A_WORD}]*[^{_NOT_IN_A_WORD}.,:;!?")\]](?:{_IN_AN_ENTITY};)?
         | [{_HIRAGANA}]+ | [{_KATAKANA}]+ | \S |
     )""",
     re.VERBOSE | re.DOTALL,
