@@ -76,11 +76,11 @@ class BLEU(MatchMetric):
         self, matches: Ints | Floats, hypothesis_totals: Floats, evidence_totals: Floats
     ) -> Floats:
         # Lengths are whole numbers or there is only one, so few brevity penalties are needed.
-        shortest = evidence_totals[0].min()
-        steps = (evidence_totals[0] - shortest).astype(np.uint32)
+        steps = np.empty(evidence_totals.shape[1], np.uint32)
+        shortest, most = _steps_from_shortest(evidence_totals[0], steps)
         scores = np.empty((len(matches), len(steps)))
         options = self._smoothing, bool(self.effective_order)
-        scratch = np.empty(len(steps)), np.empty(steps.max() + 1)
+        scratch = np.empty(len(steps)), np.empty(most + 1)
         _bleu(matches, hypothesis_totals, shortest, steps, *options, *scratch, scores)
         return scores
 
@@ -113,6 +113,16 @@ class BLEU(MatchMetric):
         torch.xlogy(1 / orders, product, out=product)
         shortfall = (lengths - evidence_totals[0]).clamp_(max=0)
         return product.addcdiv_(shortfall, lengths.clamp(min=1)).exp_()
+
+
+@inplace_kernel
+def _steps_from_shortest(lengths: Floats, steps: Unsigned) -> tuple[float, int]:
+    shortest = longest = lengths[0]
+    for length in lengths:
+        shortest, longest = min(shortest, length), max(longest, length)
+    for column in range(len(steps)):
+        steps[column] = lengths[column] - shortest
+    return shortest, int(longest - shortest)
 
 
 @inplace_kernel

@@ -78,10 +78,11 @@ class CHRF(MatchMetric):
         self, matches: Ints | Floats, hypothesis_totals: Floats, evidence_totals: Floats
     ) -> tuple[Floats, Floats]:
         """The scores, and those with the two texts in each other's roles."""
-        scores, swapped = np.empty((2, len(matches), matches.shape[2]))
-        inverses = (evidence_totals > 0) / np.maximum(evidence_totals, _TINY)
-        factor, orders = float(self.beta) ** 2, np.empty(matches.shape[2])
-        _f_score_of_means(matches, hypothesis_totals, inverses, factor, orders, scores, swapped)
+        shape, factor = (len(matches), matches.shape[2]), float(self.beta) ** 2
+        scores, swapped = np.empty(shape), np.empty(shape)
+        totals = hypothesis_totals, evidence_totals
+        scratch = np.empty(evidence_totals.shape), np.empty(shape[1])
+        _f_score_of_means(matches, *totals, factor, *scratch, scores, swapped)
         return scores, swapped
 
     def from_match_tensors(
@@ -116,13 +117,17 @@ class CHRF(MatchMetric):
 def _f_score_of_means(
     matches: Ints | Floats,
     totals: Floats,
-    inverses: Floats,
+    evidence_totals: Floats,
     factor: float,
+    inverses: Floats,
     orders: Floats,
     scores: Floats,
     swapped: Floats,
 ) -> None:
     """The means are over the orders of which both texts have an n-gram."""
+    for order in range(len(inverses)):
+        for column, total in enumerate(evidence_totals[order]):
+            inverses[order, column] = (total > 0) / max(total, _TINY)
     for text in range(len(scores)):
         precisions, recalls, same_orders = scores[text], swapped[text], text > 0
         for order in range(len(inverses)):

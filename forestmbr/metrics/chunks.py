@@ -24,9 +24,7 @@ def code_points(texts: Sequence[str], *, whitespace: bool) -> Sequences:
 def number_chunks(texts: Sequence[str], *, tokens: bool) -> tuple[Sequences, list[str]]:
     """The texts as ids, and the chunk of each id: by `split_tokens`, or else by ``str.split``."""
     whole = " ".join([*texts, ""])
-    characters = Sequences(
-        offsets_of([*map(len, texts)]) + np.arange(len(texts) + 1), _codes(whole)
-    )
+    characters = Sequences(offsets_of([len(text) + 1 for text in texts]), _codes(whole))
     chunks = Sequences(np.zeros(len(texts) + 1, np.int64), np.empty(len(whole) // 2, np.int32))
     capacity, count = len(whole) // 128 + 64, _FULL
     while count == _FULL:
@@ -40,8 +38,8 @@ def number_chunks(texts: Sequence[str], *, tokens: bool) -> tuple[Sequences, lis
 
 def substitute(texts: Sequences, pieces: Sequences) -> Sequences:
     """The texts with the symbols of ``pieces``'s text ``i`` in place of each ``i``."""
-    size = pieces.lengths.take(texts.symbols).sum()
-    result = Sequences(np.zeros_like(texts.offsets), np.empty(size, np.int32))
+    size = _substituted_size(texts.symbols, pieces.offsets)
+    result = Sequences(np.zeros(len(texts.offsets), np.int64), np.empty(size, np.int32))
     _substitute(texts, pieces, result)
     return result
 
@@ -67,6 +65,14 @@ def _drop_spaces(offsets: Longs, codes: Ints, spaces: Bools) -> None:
             codes[np.uint64(kept)] = code
             kept += code >= len(spaces) or not spaces[np.uint32(code)]
         start, offsets[text] = offsets[text], kept
+
+
+@inplace_kernel
+def _substituted_size(chunks: Ints, offsets: Longs) -> int:
+    size = 0
+    for chunk in chunks:
+        size += offsets[chunk + 1] - offsets[chunk]
+    return size
 
 
 @inplace_kernel

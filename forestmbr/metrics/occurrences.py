@@ -50,8 +50,16 @@ def number_occurrences(texts: Sequences, order: int, *, presence: bool = False) 
 
 def ngram_totals(lengths: Longs, order: int) -> Floats:
     """How many n-grams of each order each text has."""
-    totals: Floats = np.maximum(lengths[:, None] - np.arange(order), 0.0)
+    totals = np.empty((len(lengths), order))
+    _fill_totals(lengths, totals)
     return totals
+
+
+@inplace_kernel
+def _fill_totals(lengths: Longs, totals: Floats) -> None:
+    for text in range(len(totals)):
+        for order in range(totals.shape[1]):
+            totals[text, order] = max(lengths[text] - order, 0)
 
 
 @inplace_kernel

@@ -28,12 +28,12 @@ def climb(guide: Guide, path: Path) -> Path:
             path, cautious = cautious, None
             continue
         best, gain = path, gains[0]
-        worst = np.argsort(gains)[: max(len(gains) * 3 // 4 - _ALWAYS_KEPT, 0)]
-        worst = worst[gains[worst] < gain]
-        poor[detours[worst, 2]] = detours[worst, 3]
         good = detours[compatible(detours, gains - gain)]
         if len(good) == 0:
             break
+        worst = gains.argsort()[: max(len(gains) * 3 // 4 - _ALWAYS_KEPT, 0)]
+        worst = worst[gains[worst] < gain]
+        poor[detours[worst, 2]] = detours[worst, 3]
         cautious = take_detours(path, good[:1]) if len(good) > 1 else None
         count = 1 if cautious is None else guide.running_gains(path, good).argmax() + 1
         path = take_detours(path, good[:count])
@@ -42,8 +42,10 @@ def climb(guide: Guide, path: Path) -> Path:
 
 def compatible(detours: Detours, rises: Floats) -> Longs:
     """Return the detours that raise the gain, best first, less those that overlap a better one."""
-    (rising,) = np.nonzero(rises > TIE)
-    rows = rising[np.argsort(-rises[rising], kind="stable")]
+    (rising,) = (rises > TIE).nonzero()
+    if len(rising) < 2:
+        return rising
+    rows = rising[(-rises[rising]).argsort(kind="stable")]
     taken, kept = bytearray(int(detours[:, 1].max()) + 1), []
     for row, (leave, rejoin) in zip(rows.tolist(), detours[rows, :2].tolist(), strict=True):
         rejoin = max(rejoin, leave + 1)  # from a path without pieces, every detour is the whole

@@ -85,7 +85,8 @@ class Guide:
 
     def gains(self, path: Path, detours: Detours) -> Floats:
         """Return the gain of the path with each detour alone."""
-        batches = even_slices(len(detours), _BATCH)
+        if len(batches := even_slices(len(detours), _BATCH)) == 1:
+            return self._gains(path, detours, False)
         return np.concatenate([self._gains(path, detours[rows], False) for rows in batches])
 
     def running_gains(self, path: Path, detours: Detours) -> Floats:

@@ -8,7 +8,7 @@ quadratic table.
 
 import numpy as np
 
-from forestmbr.core.arrays import Floats, Ints, Longs, row_of_each
+from forestmbr.core.arrays import Floats, Ints, Longs, offsets_of
 from forestmbr.core.jit import inplace_kernel, subkernel, wide
 from forestmbr.inference.align.contexts import NO_GAP
 
@@ -24,11 +24,12 @@ def merge_gaps(offsets: Longs, contexts: Ints) -> tuple[Ints, int]:
 
     Nodes rise along every text. Typical texts go first, so that odd ones do not set the line.
     """
-    size, lengths = len(contexts), np.diff(offsets)
+    size, lengths = len(contexts), offsets[1:] - offsets[:-1]
     frequencies = np.bincount(contexts, minlength=1)
     frequencies[NO_GAP] = 0
-    shared = np.bincount(row_of_each(offsets), frequencies[contexts], len(lengths))
-    turns = np.argsort(-shared / np.maximum(lengths, lengths.mean() + 1), kind="stable")
+    before = offsets_of(frequencies.take(contexts))[offsets]
+    typicality = (before[1:] - before[:-1]) / np.maximum(lengths, size / len(lengths) + 1)
+    turns = (-typicality).argsort(kind="stable")
     nodes, lines = np.empty(size, np.int32), np.empty((6, size + 2), np.int32)
     links = np.empty((2 * _NEAREST * lengths.max(), 3), np.int32)
     starts = np.empty(len(frequencies) + 1, np.int32)
