@@ -38,13 +38,19 @@ class Decision:
     """Each hypothesis's derivation, if they came from a forest."""
 
     approximations: tuple[str, ...] = ()
-    """What fell short of exact: the ``search``, the path ``posteriors`` or the ``evidence``."""
+    """What fell short of exact: the ``search``, path ``posteriors``, ``evidence`` or ``gains``."""
+    calls: int | None = None
+    """Under a budget of calls: how many pairs of texts the metric scored."""
     confidences: tuple[float, ...] | None = None
     """By the rule word-error: the probability of each chosen word."""
     confusion_network: tuple[dict[str, float], ...] | None = None
     """By that rule: what fills each word's slot, and those around it. "" is no word."""
     spans: tuple[Span, ...] | None = None
     """By the rule fuse: the fewest parts of the text that each come from one hypothesis."""
+    answers: Sequence[str | None] | None = None
+    """In a vote: each hypothesis's answer, or ``None`` if it has none."""
+    votes: Mapping[str, float] | None = None
+    """In a vote: how many samples of the evidence give each answer, most first."""
 
     @property
     def exact(self) -> bool:
@@ -62,6 +68,11 @@ class Decision:
     @property
     def text(self) -> str:
         return "" if self.index is None else self.hypotheses[self.index]
+
+    @property
+    def answer(self) -> str | None:
+        """The answer of the choice, in a vote."""
+        return None if self.index is None or self.answers is None else self.answers[self.index]
 
     @property
     def derivation(self) -> Derivation | None:
@@ -89,12 +100,16 @@ class Decision:
 
     def top(self, n: int) -> list[tuple[str, float]]:
         """The ``n`` best distinct texts that were not ruled out, with their gains."""
-        best: dict[str, float] = {}
+        return [(self.hypotheses[i], float(self.gains[i])) for i in self.top_indices(n)]
+
+    def top_indices(self, n: int) -> list[int]:
+        """The positions of those texts among the hypotheses."""
+        best: dict[str, int] = {}
         for position in self.ranking.tolist():
             if len(best) >= n or self.gains[position] == -np.inf:
                 break
-            best.setdefault(self.hypotheses[position], float(self.gains[position]))
-        return list(best.items())
+            best.setdefault(self.hypotheses[position], position)
+        return list(best.values())
 
     def respelled(self, spellings: Mapping[str, str]) -> "Decision":
         """Give hypotheses that went through a forest the spacing that they had in their list."""

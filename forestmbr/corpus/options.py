@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Final, Literal, TypeAlias, Union
+from typing import TYPE_CHECKING, Annotated, Any, Final, Literal, TypeAlias, Union
 
 from forestmbr.core.errors import InputError
 from forestmbr.core.kinds import Join
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from forestmbr.core.forest import Forest
 
 Evidence: TypeAlias = Union["Forest", "Candidates", Iterable[str]]
-Corpus: TypeAlias = PathLike | Iterable[PathLike] | Iterable[Evidence]
+Corpus: TypeAlias = PathLike | Iterable[PathLike] | Iterable[Evidence] | Iterable[Any]
 SystemWeights: TypeAlias = Sequence[float] | Mapping[str, float] | Literal["auto"]
 AUTO: Final = "auto"
 
@@ -95,9 +95,9 @@ class Scoring:
     evaluate: Annotated[
         MetricLike | None,
         Option(
-            "The corpus score against them: bleu, chrf or wer, with options as for a metric.",
+            "The corpus score against them: bleu, chrf, wer or exact, with a metric's options.",
             "NAME",
-            unset="wer for the rule word-error, else bleu",
+            unset="wer for the rule word-error, exact for a vote, else bleu",
             stored=False,
         ),
     ] = None

@@ -1,4 +1,4 @@
-"""The three families of metric. Each is a similarity S(hypothesis; evidence), higher is better."""
+"""The families of metric. Each is a similarity S(hypothesis; evidence), higher is better."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from numbers import Real
-from typing import TYPE_CHECKING, Literal, NamedTuple, Self, get_type_hints
+from typing import TYPE_CHECKING, Literal, NamedTuple, Self, TypeAlias, get_type_hints
 
 import numpy as np
 
-from forestmbr.core.arrays import Floats, Ints
+from forestmbr.core.arrays import Floats, Ints, Longs
 from forestmbr.core.errors import InputError, check_choice, check_count
 from forestmbr.core.options import Option, bare
 from forestmbr.core.texts import Texts
@@ -22,7 +22,12 @@ from forestmbr.metrics.splitting import Splitter
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from forestmbr.metrics.pairwise import Placement
+
 MAX_ORDER = 20
+
+PairScorer: TypeAlias = Callable[[Longs, Longs], Floats]
+"""Given rows and columns, returns the similarity in each cell ``(rows[i], columns[i])``."""
 
 
 class View(NamedTuple):
@@ -64,6 +69,14 @@ class Expected(NamedTuple):
         return self.occurrences.sums(shares if worth is None else shares * worth[ngrams], self.size)
 
 
+class Comparison(NamedTuple):
+    """What a metric will be asked about one sentence: the arguments of `Metric.tiles`."""
+
+    hypotheses: Texts
+    evidence: Texts
+    source: str | None
+
+
 class Metric(ABC):
     """A similarity that is known for pairs of texts only, as TER and neural metrics are.
 
@@ -74,11 +87,7 @@ class Metric(ABC):
     def parse(cls, name: str, text: str) -> Self:
         """Make the metric from options such as ``tokenize=zh,lowercase=true``."""
         kinds, options = get_type_hints(cls), {}
-        for setting in re.split("[:,]", text) if text else ():
-            key, equals, value = (part.strip() for part in setting.partition("="))
-            if not equals:
-                raise InputError(f"write an option of {name} as NAME=VALUE, not {setting!r}")
-            key = key.replace("-", "_")
+        for key, value in split_options(name, text).items():
             check_choice(f"an option of {name}", key, kinds)
             options[key] = Option(name=key, kind=bare(kinds[key])).parse(value)
         return cls(**options)
@@ -89,6 +98,37 @@ class Metric(ABC):
         return False
 
     @property
+    def uses_device(self) -> bool:
+        """Whether it can run on a torch device that the user names."""
+        # Counting terms go there only all together, as one `MatchMetric`.
+        return any(t.uses_device and not isinstance(t, MatchMetric) for t in self._parts)
+
+    def on(self, placement: Placement | None) -> Metric:
+        """Return the metric with its model on a device, if it has a model."""
+        return self.with_terms(lambda term: term.on(placement)) if self._parts else self
+
+    @property
+    def needs_source(self) -> bool:
+        return any(term.needs_source for term in self._parts)
+
+    def check_source(self, source: str | None) -> None:
+        if source is None and self.needs_source:
+            raise InputError(
+                f"{self.name} needs the source text: give --source FILE or a field 'source' in "
+                "each record, or source= in Python"
+            )
+
+    @property
+    def looks_ahead(self) -> bool:
+        """Whether it is quicker over several sentences at once. If so, a run calls `prepare`."""
+        return any(term.looks_ahead for term in self._parts)
+
+    def prepare(self, comparisons: Sequence[Comparison]) -> None:
+        """Do in one go, and keep, work that the next sentences need. No answer depends on it."""
+        for term in self._parts:
+            term.prepare(comparisons)
+
+    @property
     def files(self) -> Sequence[str]:
         """The files that it was loaded from, which a run must not overwrite."""
         return ()
@@ -97,10 +137,25 @@ class Metric(ABC):
     def name(self) -> str:
         return type(self).__name__
 
+    @property
+    def terms(self) -> Sequence[Metric]:
+        """The metrics that it adds up, or else itself."""
+        return (self,)
+
+    @property
+    def _parts(self) -> list[Metric]:
+        return [term for term in self.terms if term is not self]
+
+    def with_terms(self, change: Callable[[Metric], Metric]) -> Metric:
+        """Return the metric with each of its `terms` changed."""
+        return change(self)
+
     def __mul__(self, weight: float) -> Metric:
         from forestmbr.metrics.sums import weighted_sum
 
-        return weighted_sum([(weight, self)]) if isinstance(weight, Real) else NotImplemented
+        if not isinstance(weight, Real):
+            return NotImplemented
+        return weighted_sum([(weight, self)])
 
     def __add__(self, other: MetricLike) -> Metric:
         """The sum with a metric, or with a name or a function, as in ``0.5 * BLEU() + "chrf"``."""
@@ -113,15 +168,66 @@ class Metric(ABC):
 
     __rmul__ = __mul__
 
-    def with_terms(self, change: Callable[[Metric], Metric]) -> Metric:
-        """Return the metric with each of its `terms` changed."""
-        return change(self)
-
     @abstractmethod
     def tiles(
         self, hypotheses: Texts, evidence: Texts, source: str | None
     ) -> Iterator[Tile[Floats]]:
         """Blocks that cover the matrix of similarities. Neither side is empty or has repeats."""
+
+    def expected_gains(
+        self, hypotheses: Texts, evidence: Texts, probabilities: Floats, source: str | None
+    ) -> Floats:
+        """Return the matrix times the probabilities, without holding the whole matrix.
+
+        A metric overrides this if it can do without the matrix.
+        """
+        gains = np.zeros(len(hypotheses))
+        for rows, columns, values in self.tiles(hypotheses, evidence, source):
+            gains[rows] += values @ probabilities[columns]
+        return gains
+
+    def pair_scorer(self, hypotheses: Texts, evidence: Texts, source: str | None) -> PairScorer:
+        """Return a function that scores a list of the matrix's cells, and no others.
+
+        A budget of calls uses it a few times a sentence, each time for distinct cells. A metric
+        that encodes its texts overrides this, to encode them once.
+        """
+
+        def score(rows: Longs, columns: Longs) -> Floats:
+            values = np.empty(len(rows))
+            for cells in _rectangles(rows, columns):
+                own, others = hypotheses.take(rows[cells[:, 0]]), evidence.take(columns[cells[0]])
+                for tile in self.tiles(own, others, source):
+                    values[cells[tile.rows, tile.columns]] = tile.values
+            return values
+
+        return score
+
+
+class QualityMetric(Metric):
+    """S(e; e') is a score of e alone, such as a reward or an estimate of quality.
+
+    MBR under it is reranking. As a term of a sum, it adds its score to each expected gain.
+    """
+
+    @abstractmethod
+    def scores(self, hypotheses: Texts, source: str | None) -> Floats:
+        """Return a finite score for each hypothesis. They are distinct, and at least one."""
+
+    def tiles(
+        self, hypotheses: Texts, evidence: Texts, source: str | None
+    ) -> Iterator[Tile[Floats]]:
+        values = np.repeat(self.scores(hypotheses, source)[:, None], len(evidence), axis=1)
+        yield Tile(slice(0, len(hypotheses)), slice(0, len(evidence)), values)
+
+    def expected_gains(
+        self, hypotheses: Texts, evidence: Texts, probabilities: Floats, source: str | None
+    ) -> Floats:
+        return self.scores(hypotheses, source)
+
+    def pair_scorer(self, hypotheses: Texts, evidence: Texts, source: str | None) -> PairScorer:
+        scores = self.scores(hypotheses, source)
+        return lambda rows, _: scores[rows]
 
 
 class FeatureMetric(Metric):
@@ -145,6 +251,10 @@ class MatchMetric(FeatureMetric):
 
     The orders of all views stand side by side, along the axis ``n``.
     """
+
+    @property
+    def uses_device(self) -> bool:
+        return True
 
     @abstractmethod
     def from_matches(
@@ -185,6 +295,26 @@ class MatchMetric(FeatureMetric):
         evidence_totals = np.concatenate([view.totals for view in expected])
         gains = self.from_matches(matches[:, :, None], totals, evidence_totals[:, None])
         return gains[:, 0]
+
+
+def _rectangles(rows: Longs, columns: Longs) -> Iterator[Longs]:
+    """Arrange the positions of cells in full rectangles: of the rows that share their columns."""
+    order = np.lexsort((columns, rows))
+    alike: dict[bytes, list[Longs]] = {}
+    for cells in np.split(order, np.flatnonzero(np.diff(rows[order])) + 1) if len(rows) else ():
+        alike.setdefault(columns[cells].tobytes(), []).append(cells)
+    return map(np.array, alike.values())
+
+
+def split_options(name: str, text: str) -> dict[str, str]:
+    """Split the options that follow a metric's name, such as ``tokenize=zh,lowercase=true``."""
+    options = {}
+    for setting in re.split("[:,]", text) if text else ():
+        key, equals, value = (part.strip() for part in setting.partition("="))
+        if not equals:
+            raise InputError(f"write an option of {name} as NAME=VALUE, not {setting!r}")
+        options[key.replace("-", "_")] = value
+    return options
 
 
 def check_order(name: str, order: int, *, least: int = 1) -> None:

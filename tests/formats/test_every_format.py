@@ -39,7 +39,7 @@ RESAVINGS = {
 def test_is_recognised_and_read(name, tmp_path):
     example = EXAMPLES[name]
     recognised = [row.name for row in FORMATS.values() if row.opens(example.data)]
-    assert recognised == ([] if name == "text" else [name])
+    assert recognised == ([] if FORMATS[name].opening is None else [name])
     assert scores_of(example.read(tmp_path)[0]) == example.scores
 
 
@@ -48,7 +48,10 @@ def test_is_recognised_and_read(name, tmp_path):
 def test_the_way_of_saving_changes_nothing(name, change, tmp_path):
     example = EXAMPLES[name]
     item = example.read(tmp_path, RESAVINGS[change](example.data))[0]
-    assert scores_of(item) == example.scores
+    found = scores_of(item)
+    if name == "text":  # a line's blanks belong to its text
+        found = {text.rstrip(): score for text, score in found.items()}
+    assert found == example.scores
 
 
 CANNOT_CARRY = {("cdec-json", "|||"), ("hypergraph", "[1]")}

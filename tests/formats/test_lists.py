@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import forestmbr as fm
-from forestmbr.formats.lists.nbest import nbest_line
 from tests.formats.examples import EXAMPLES, TWO_TEXTS, saved, scores_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*seem to be subwords")
@@ -20,10 +19,12 @@ def test_moses_features_are_named_as_in_its_weights(tmp_path):
     assert EXAMPLES["nbest"].read(tmp_path, weights={"tm_2": 3})[0].scores.tolist() == [6, 0]
 
 
-def test_an_nbest_line():
-    assert nbest_line("3", "a b", {"lm": -0.1 - 0.2}, -2.0) == "3 ||| a b ||| lm=-0.3 ||| -2"
+def test_an_nbest_line(tmp_path):
+    path, features = tmp_path / "out.nbest", [{"lm": -0.1 - 0.2}]
+    fm.write(fm.Candidates(["a b"], scores=[-2], features=features, id="3"), path)
+    assert path.read_text() == "3 ||| a b ||| lm=-0.3 ||| -2\n"
     with pytest.raises(fm.InputError, match="cannot carry the text"):
-        nbest_line("3", "a\nb", {}, 0.0)
+        fm.write(fm.Candidates(["a\nb"]), path)
 
 
 LINE = "0 ||| a ||| f=1 ||| -1\n"
@@ -48,7 +49,7 @@ FAIRSEQ = EXAMPLES["fairseq"].data.decode()
         ("a\nb\n", {"format": "text"}, "-n N"),
         ('{"hyps": ["a"]}', {}, "line 1: .*found 'hyps'.*--field samples=NAME"),
         ('{"samples": ["a"]}', {"field_names": {"source": "src"}}, "no field 'src'"),
-        ('{"samples": "a"}', {}, "line 1: 'samples' must be a list of strings"),
+        ('{"samples": 1}', {}, "line 1: 'samples' must be a list of strings"),
         ('{"samples": ["a"], "logprobs": [NaN]}', {}, "line 1: candidate 0: the score is NaN"),
         ('{"samples": ["a"], "logprobs": [1, 2]}', {}, "line 1: .* 1 texts, but 2 scores"),
         ('{"samples": ["a"], "counts": [-1]}', {}, "line 1: .* the count is -1"),
