@@ -88,6 +88,26 @@ def test_the_guide_scores_a_detour_as_the_metric_does(texts, evidence, metric):
     assert gains == pytest.approx(fm.pairwise(spelled, evidence.items, metric=metric) @ shares)
 
 
+@pytest.mark.parametrize("count", [7, 50])
+@pytest.mark.parametrize("metric", ["bleu+chrf", "bleu:tokenize=none", "chrf:whitespace=true"])
+def test_gains_are_exact_whether_or_not_pieces_have_the_tokens_of_their_text(metric, count):
+    texts = [text.replace("5 ", "5, ") for text in noisy_copies(3, count, 50)[1]]
+    for evidence in texts, texts[:2:-1]:
+        counts = np.arange(1, len(evidence) + 1)
+        weighted = fm.Candidates(evidence, counts=counts)
+        decision = fm.fuse(weighted, hypotheses=None if evidence is texts else texts, metric=metric)
+        assert not decision.exact
+        assert decision.text not in texts
+        scores = fm.pairwise(decision.hypotheses, evidence, metric=metric)
+        assert decision.gains == pytest.approx(scores @ counts / counts.sum(), abs=1e-12)
+
+
+def test_the_guide_gives_no_exact_gain_for_a_path_whose_pieces_have_other_tokens():
+    texts, metric = Texts(["a b", "a b,"], "text"), resolve_metric("bleu:tokenize=none")
+    guide = Guide(Alignment(texts), metric, texts, np.full(2, 0.5))
+    assert guide.exact_gain(guide.alignment.path_of(1)) is None
+
+
 @pytest.mark.parametrize(("count", "length"), [(60, 40), (15, 2000)])
 def test_many_or_long_noisy_copies_fuse_as_well_as_the_original(count, length):
     truth, texts = noisy_copies(0, count, length, noise=0.1 if count > 20 else 0.05)

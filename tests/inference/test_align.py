@@ -63,6 +63,10 @@ def test_a_path_closes_what_it_opens(marks):
     assert paths(fm.align(texts)) == set(texts)
 
 
+def test_an_html_entity_is_one_piece():
+    assert len(paths(fm.align(["a &quot; b", "c &quot; d"]))) == 2
+
+
 def test_one_chinese_word_is_too_little_context():
     assert len(paths(fm.align(["我说今天去", "他想今天来"]))) == 2
 

@@ -1,8 +1,8 @@
 """The expected BLEU or chrF of a path with a detour, from the few n-grams that the detour changes.
 
 These gains guide a search and are never reported. They are exact if there are few evidence texts,
-and the metric finds the same tokens in a text as in its pieces. Where the latter is checked to
-hold, the same n-grams give exact gains of whole texts too, which saves numbering them again.
+and the metric finds the same tokens in a text as in its pieces. If it does, the guide's n-grams
+also give the exact gains of whole texts, which saves numbering them again.
 """
 
 from typing import NamedTuple, TypeAlias

@@ -54,16 +54,8 @@ class Fusion:
         assert isinstance(guiding, MatchMetric)
         guide = Guide(alignment, guiding, *problem.distribution)
         if guiding is metric and guide.is_faithful and known is None and self._placement is None:
-            self._gains.update(
-                zip(alignment.texts.items, guide.exact_gains().tolist(), strict=True)
-            )
-            path = climb(guide, self._best()[0])
-            text = alignment.spell(path)
-            if text not in self._gains and (gain := guide.exact_gain(path)) is not None:
-                self._gains[text] = gain
-            self._weigh([path])
+            self._climb_from_best(guide)
             return self._decision(exact=False)
-
         # Climbing before any gain is known lets the metric see all texts in one call.
         start = alignment.path_of(guide.likely_best())
         self._weigh([climb(guide, start)])
@@ -73,6 +65,16 @@ class Fusion:
         elif alignment.spell(best) in self._aligned and not np.array_equal(best, start):
             self._weigh([climb(guide, best)])
         return self._decision(exact=False)
+
+    def _climb_from_best(self, guide: Guide) -> None:
+        """Take the exact gains from the guide, which has counted the metric's n-grams already."""
+        alignment = self._alignment
+        self._gains.update(zip(alignment.texts.items, guide.exact_gains().tolist(), strict=True))
+        path = climb(guide, self._best()[0])
+        text = alignment.spell(path)
+        if text not in self._gains and (gain := guide.exact_gain(path)) is not None:
+            self._gains[text] = gain
+        self._weigh([path])
 
     def _refine(self, guide: Guide) -> None:
         """Climb by the metric, which weighs only the detours that the guide likes best."""

@@ -39,7 +39,7 @@ def number_contexts(pieces: Pieces) -> Ints:
     spellings, size = pieces.distinct.strings, len(pieces.texts.symbols)
     codes = np.frombuffer("".join(spellings).encode("utf-32-le", "surrogatepass"), np.int32)
     actions = _MARKS.take(codes, mode="clip")
-    (marked,) = (actions >= 0).nonzero()
+    (marked,) = np.nonzero(actions >= 0)
     offsets = offsets_of(list(map(len, spellings)))
     marks = Sequences(marked.searchsorted(offsets), actions[marked])
     lasts = np.append(0, codes)[offsets[1:]]
