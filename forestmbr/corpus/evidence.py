@@ -113,6 +113,8 @@ class Case:
         evidence = self.evidence
         if self.systems[1:] and (declared := rule.declaration(evidence)).pools:
             evidence = pooled(self._parts, rule.options.get("k", declared.defaults["k"]))
+        if rule.name == "viterbi" and self.weights and _is_scored_list(evidence):
+            warn("viterbi takes a list's best score, so the system weights are not used")
         decision = rule.apply(evidence, **context | changes)
         decision = decision.respelled(self.spellings if self.hypotheses is None else {})
         return decision if decision.id == self.main.id else replace(decision, id=self.main.id)
@@ -138,6 +140,8 @@ class Assembler:
     weights: Mapping[str, float] | None
     source: str | None
     references: Sequence[str]
+    file_names: Sequence[str] = ()
+    """Of the combined files. If they are only hypotheses, ``names`` lacks them."""
 
     def __call__(self, sentence: Sentence) -> Case:
         alone = len(sentence.pieces) == 1
@@ -151,10 +155,15 @@ class Assembler:
         pairs = zip(sentence.lines, paths, strict=True)
         lines = [decoded_line(line, path, sentence.position) for line, path in pairs]
         source = lines.pop(0) if self.source else None
-        if (combined := isinstance(sentence.pieces[MAIN], Row)) and systems[0] is main:
+        if combined := isinstance(sentence.pieces[MAIN], Row):
             assert isinstance(main, Candidates)
-            main.fields["systems"] = self.names[: len(main)]
+            own = systems[0] is main
+            main.fields["systems"] = self.names[: len(main)] if own else self.file_names
         return Case(main, systems, hypotheses, source, lines, combined, self.names, self.weights)
+
+
+def _is_scored_list(item: Item) -> bool:
+    return isinstance(item, Candidates) and item.scores is not None
 
 
 def _weighed(item: Item, weights: Mapping[str, float]) -> Candidates:

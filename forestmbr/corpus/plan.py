@@ -45,8 +45,9 @@ class Plan:
         self._inputs: dict[str, Input | Systems] = {}
         own = self._open(corpus)
         names, reward = self._names(), self.reading.word_reward
+        files = system_names(self.baselines) if combine else ()
         self.assemble = Assembler(
-            own, self.roles.join, reward, names, self._weights(names), source, references
+            own, self.roles.join, reward, names, self._weights(names), source, references, files
         )
         named = [settings, reading.get("weights"), *sum(self.rule.files.values(), list[str]())]
         self.other_files = [os.fspath(p) for p in named if isinstance(p, str | os.PathLike)]
@@ -60,6 +61,12 @@ class Plan:
     def learns_weights(self) -> bool:
         """Whether the system weights are yet to be learned, by `weights.weighed`."""
         return isinstance(self.roles.system_weights, str)
+
+    @property
+    def expected_sources(self) -> list[str]:
+        """The sources that some record should name. Stored weights may be for many others."""
+        stored = "system_weights" in self.reading.from_settings
+        return [] if stored or self.assemble.names else list(self.assemble.weights or ())
 
     @property
     def baselines(self) -> list[str]:
@@ -182,7 +189,10 @@ class Plan:
         return {role: own for role, (_, own) in parts.items()}
 
     def _refuse_idle_options(self, *, alone: bool) -> None:
-        """Systems' lines have no format and no scores, so most options need another input."""
+        """Refuse the reading options that would have no effect.
+
+        Systems' lines have no format and no scores, so most options need another input.
+        """
         if self.format is not None:
             raise InputError("--format does not apply to the systems' files, which are plain text")
         for name, option in options_of(Options).items():

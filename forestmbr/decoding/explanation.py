@@ -10,6 +10,7 @@ from forestmbr.core.forest import Forest
 from forestmbr.core.units import split_tokens
 from forestmbr.decoding.catalog import Rule
 from forestmbr.decoding.expectations import forest_in_units
+from forestmbr.decoding.rules.fuse import default_metric
 from forestmbr.decoding.rules.viterbi import viterbi
 from forestmbr.inference.evidence import as_forest
 from forestmbr.metrics.protocols import FeatureMetric, View
@@ -38,9 +39,15 @@ def explain(
     if gain is None:
         search = "kbest" if "search" in rule.options else None
         scored = Candidates([best.text], scores=[best.gain])  # for a rule's model weight
-        gain = rule.apply(evidence, hypotheses=scored, source=source, search=search).gain
+        # A vote takes no hypotheses. Its gain is the plain rule's: by the expected errors.
+        voted = rule.options.get("by_spelling") or "word_weights" in rule.options
+        plain = Rule(rule.name, {}) if voted else rule
+        gain = plain.apply(evidence, hypotheses=scored, source=source, search=search).gain
 
-    splitter, order, _ = _view(decision.rule, rule.loaded)
+    options = rule.loaded
+    if decision.rule == "fuse" and evidence.units != "tokens":
+        options = {"metric": default_metric([decision.text, best.text])} | options
+    splitter, order, _ = _view(decision.rule, options)
     ours, theirs = (
         _count(
             [part for token in split_tokens(text) for part in splitter.split_token(token)]
