@@ -1,5 +1,6 @@
 """Minimum Bayes risk decoding over the recombinations of the hypotheses."""
 
+import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 SPACED = "0.7*bleu+0.3*chrf:char_order=3,beta=3"
 UNSPACED = "0.7*bleu:tokenize=char+0.3*chrf:char_order=3,beta=3"
+_resolve_once = functools.cache(resolve_metric)
 _METRIC: Option = METRIC.but(unset=f"{SPACED}, with BLEU on characters in a script without spaces")
 _LENGTH_RATIO = Option(
     "How much longer than the evidence a right text is, for BLEU and chrF: from 0.6 to 1.5.",
@@ -31,7 +33,7 @@ _LENGTH_RATIO = Option(
 def default_metric(raw_texts: Sequence[str]) -> "Metric":
     from forestmbr.metrics.splitting import unspaced_share
 
-    return resolve_metric(UNSPACED if raw_texts and unspaced_share(raw_texts) > 0.2 else SPACED)
+    return _resolve_once(UNSPACED if raw_texts and unspaced_share(raw_texts) > 0.2 else SPACED)
 
 
 @rule("fuse", pools=True)
