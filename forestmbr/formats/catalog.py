@@ -8,6 +8,7 @@ The module is imported on first use, and has:
 - ``write(items, stream: IO[bytes]) -> None``, if the row has ``suffixes``.
 """
 
+import functools
 import importlib
 import re
 from codecs import BOM_UTF8
@@ -15,6 +16,8 @@ from types import ModuleType
 from typing import NamedTuple
 
 from forestmbr.core.options import Option
+
+_imported = functools.cache(importlib.import_module)  # it is asked for once a sentence
 
 
 class Format(NamedTuple):
@@ -34,7 +37,7 @@ class Format(NamedTuple):
 
     @property
     def module(self) -> ModuleType:
-        return importlib.import_module(f"forestmbr.formats.{self.home}")
+        return _imported(f"forestmbr.formats.{self.home}")
 
     def opens(self, head: bytes) -> bool:
         start = head.removeprefix(BOM_UTF8).lstrip()

@@ -94,8 +94,6 @@ def mbr(
     """
     import numpy as np
 
-    from forestmbr.decoding.approx.budget import decide_within
-    from forestmbr.decoding.ballot import on_answers
     from forestmbr.decoding.expectations import consensus_gains
     from forestmbr.decoding.matrix import by_matrix, is_matrix
     from forestmbr.decoding.problem import pose
@@ -130,6 +128,8 @@ def mbr(
 
     metric = problem.bound(metric)
     if extract is not None or isinstance(metric, Exact):
+        from forestmbr.decoding.ballot import on_answers
+
         if short and any(isinstance(term, QualityMetric) for term in short.metric.terms):
             raise InputError("in a vote the shortlist compares answers, so it cannot score samples")
         problem, metric = on_answers(problem, metric.on(placement), extract, source)
@@ -144,10 +144,14 @@ def mbr(
         source=source,
         placement=placement,
     )
+    if not sieve and not short and calls is None:
+        return problem.decide("mbr", expect(metric, texts)[places])
     left = np.unique(places[problem.allowed]) if sieve else np.arange(len(texts))
     if short and short.size < len(left):
         left = short.kept(problem, expect)
     if calls is not None:
+        from forestmbr.decoding.approx.budget import decide_within
+
         return decide_within(problem, metric.on(placement), left, source, calls=calls, seed=seed)
     gains = np.full(len(texts), -np.inf)
     gains[left] = expect(metric, texts.take(left) if len(left) < len(texts) else texts)

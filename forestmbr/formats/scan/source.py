@@ -52,12 +52,15 @@ class Source:
 
     def __init__(self, stream: IO[bytes], path: str) -> None:
         self.path, self.name = path, file_name(path)
-        self.id = file_id(path)
-        """The sentence's id, if the file holds one sentence and does not name it."""
         self.chunk_bytes = _CHUNK_BYTES
         self._stream = stream
         self.head = self._pending = self._read(_HEAD_BYTES)
         """The first bytes. Looking at them consumes nothing."""
+
+    @property
+    def id(self) -> str:
+        """The sentence's id, if the file holds one sentence and does not name it."""
+        return file_id(self.path)
 
     @classmethod
     def of(cls, cut: Cut, path: str, position: int = 0) -> "Source":
