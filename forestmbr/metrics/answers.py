@@ -1,4 +1,4 @@
-"""Finding the final answer in a sample, and spelling equal answers alike. This module is light."""
+"""Finding the final answer in a sample, and spelling equal answers alike."""
 
 import re
 from collections.abc import Callable

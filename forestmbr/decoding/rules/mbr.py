@@ -15,7 +15,6 @@ from forestmbr.decoding.options import (
     WEIGHTING,
     K,
 )
-from forestmbr.metrics.answers import ExtractorLike, extractor
 from forestmbr.metrics.catalog import MetricLike, resolve_metric
 
 if TYPE_CHECKING:
@@ -23,6 +22,14 @@ if TYPE_CHECKING:
 
     from forestmbr.core.decision import Decision
     from forestmbr.decoding.problem import Evidence
+    from forestmbr.metrics.answers import Extractor, ExtractorLike
+
+
+def _extractor(given: "ExtractorLike") -> "Extractor":
+    from forestmbr.metrics.answers import extractor
+
+    return extractor(given)
+
 
 SHORTLIST = Option(
     "Weigh only the best few hypotheses by a cheap metric, as in chrf:16.",
@@ -39,7 +46,7 @@ _EXTRACT = Option(
     "Compare the samples' answers, and choose a whole sample: last-number, boxed, or a regular "
     "expression's last match. The metric is then exact, a vote, unless you name another.",
     "HOW",
-    loader=extractor,
+    loader=_extractor,
     implies=(("metric", "exact"),),
 )
 _CALLS = Option(
@@ -61,7 +68,7 @@ def mbr(
     *,
     hypotheses: "Evidence | None" = None,
     metric: Annotated[MetricLike, METRIC] = "bleu",
-    extract: Annotated[ExtractorLike | None, _EXTRACT] = None,
+    extract: Annotated["ExtractorLike | None", _EXTRACT] = None,
     k: Annotated[int, K] = 1000,
     samples: Annotated[int | None, SAMPLES] = None,
     seed: Annotated[int, SEED] = 0,
