@@ -60,7 +60,7 @@ def draw(
     history = _history(inputs, item.id) if dead_ends else None
     decision = deciding.apply(item)
     chosen = None if rule == "viterbi" else decision
-    with protecting(path for paths in deciding.files.values() for path in paths):
+    with protecting(deciding.all_files):
         fm.draw(item, chosen=chosen, history=history, max_edges=max_edges).save(
             output, format=format
         )

@@ -67,10 +67,8 @@ class Case:
         (first, *others), weights = self.systems, self.weights
         if weights is not None and (not others or self._has_lines):
             first = _weighed(first, weights)
-        shares, own = (
-            [(weights or {}).get(name, 1.0) for name in self.names],
-            len(self.names) - len(others),
-        )
+        shares = [(weights or {}).get(name, 1.0) for name in self.names]
+        own = len(self.names) - len(others)
         name = "" if self._has_lines or not others else self.names[0]
         return [
             (name, first, sum(shares[:own])),

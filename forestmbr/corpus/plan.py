@@ -4,6 +4,7 @@ import inspect
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from forestmbr.core.errors import InputError, check_choice
@@ -49,7 +50,7 @@ class Plan:
         self.assemble = Assembler(
             own, self.roles.join, reward, names, self._weights(names), source, references, files
         )
-        named = [settings, reading.get("weights"), *sum(self.rule.files.values(), list[str]())]
+        named = [settings, reading.get("weights"), *self.rule.all_files]
         self.other_files = [os.fspath(p) for p in named if isinstance(p, str | os.PathLike)]
         """The files that are read once, at the start."""
 
@@ -112,7 +113,7 @@ class Plan:
 
     def identity(self) -> dict[str, Any]:
         """Return the settings that must not change before a run is resumed."""
-        options = self.options() | self._model_digests()
+        options = self.options() | self._model_digests
         options |= dict.fromkeys(BESIDE)  # their content counts, among the files
         if not self.combine:
             return {"command": "decode", **options}
@@ -124,10 +125,10 @@ class Plan:
 
     def settings(self) -> dict[str, Any]:
         """Return those of the options that a settings file holds."""
-        options = self.options()
+        options, stored = self.options(), storable()
         if self.reading.logprobs is not None:  # then a run that forgets them is refused
             options.setdefault("kind", "derivations")
-        return {name: value for name, value in options.items() if name in storable()}
+        return {name: value for name, value in options.items() if name in stored}
 
     def unstored(self) -> list[str]:
         """Return the given flags that describe the data, and so are not among the settings."""
@@ -143,7 +144,7 @@ class Plan:
         options: dict[str, Any] = {"rule": rule} | {
             k: None if each.default is None else shown(each.default) for k, each in declared.items()
         }
-        options |= self.options() | self._model_digests()
+        options |= self.options() | self._model_digests
         if inspect.isroutine(options.get("metric")):
             options["metric"] = options["metric"].__name__
         options["symbols"] = self.reading.symbols and fingerprint(self.reading.symbols)
@@ -153,8 +154,9 @@ class Plan:
         idle = [name for name, option in declared.items() if not option.stored]
         return signature({name: value for name, value in options.items() if name not in idle})
 
+    @cached_property
     def _model_digests(self) -> dict[str, str]:
-        """Return the options that name a model's file, each with a digest of that file."""
+        """The options that name a model's file, each with its digest. A model is hashed once."""
         models = {
             k: [p for p in paths if not p.endswith(".py")] for k, paths in self.rule.files.items()
         }

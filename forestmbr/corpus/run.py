@@ -158,13 +158,9 @@ class Run(ABC):
         if obstacles:
             return open_stream(output, len(self._extras), form.table)
         files = {role: paths for role, paths in self._files.items() if paths}
-        written: dict[str, Any] = {
-            "nbest": form.nbest,
-            "json": form.as_json,
-            "ids": form.ids or None,
-        }
-        written["diversity"] = form.diversity
-        written |= {key: getattr(form, key) or None for key in ("pairs", "conversational", "table")}
+        written = {"nbest": form.nbest, "json": form.as_json, "diversity": form.diversity}
+        unless_off = "ids", "pairs", "conversational", "table"
+        written |= {key: getattr(form, key) or None for key in unless_off}
         identity = identify({**self._identity, **written}, files)
         extras, skip_bad = self._extras, self._working.skip_bad
         return open_drafts(output, extras, form.table, identity, resume=resume, skip_bad=skip_bad)

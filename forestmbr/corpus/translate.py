@@ -132,7 +132,7 @@ class _Translating(Run):
             target_of(name.removesuffix("/"))
         self._length = count_lines(work.path)
         identity = {"command": "translate", "saving": list(saved), **method.described(), **model}
-        files += [path for paths in method.rule.files.values() for path in paths]
+        files += method.rule.all_files
         super().__init__(identity, {"the input": [work.path]}, files, working, saved)
 
     def _total(self) -> int | None:

@@ -66,6 +66,10 @@ class Rule:
         found = {key: list(getattr(value, "files", ())) for key, value in self.loaded.items()}
         return {key: paths for key, paths in found.items() if paths}
 
+    @property
+    def all_files(self) -> list[str]:
+        return [path for paths in self.files.values() for path in paths]
+
     def uses_torch(self) -> bool:
         """Return whether the rule runs on torch. If so, a run defaults to one process."""
         models = (getattr(value, "uses_torch", False) for value in self.loaded.values())

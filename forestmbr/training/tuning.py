@@ -206,9 +206,8 @@ class _Search:
             start = start | {"system_weights": self._weights(records, start, sentences)}
         # A small scale also shrinks the reward, so the order of the axes decides the end.
         orders = list(self._axes), sorted(self._axes, key=lambda name: name != "reward")
-        return max((self._ascend(start, order, sentences) for order in orders), key=itemgetter(0))[
-            1
-        ]
+        ends = [self._ascend(start, order, sentences) for order in orders]
+        return max(ends, key=itemgetter(0))[1]
 
     def _weights(
         self, records: Sequence[Record], start: Point, sentences: Sequence[int]
