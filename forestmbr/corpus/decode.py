@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -30,7 +31,13 @@ from forestmbr.corpus.weights import weighed
 from forestmbr.corpus.workers.mapping import Mapper
 from forestmbr.decoding.catalog import Rule
 from forestmbr.decoding.explanation import explain
-from forestmbr.decoding.lookahead import looks_ahead, prepare
+from forestmbr.decoding.lookahead import (
+    Question,
+    batches_lists,
+    decide_together,
+    looks_ahead,
+    prepare,
+)
 from forestmbr.formats.options import PathLike
 from forestmbr.formats.output.decisions import Form
 from forestmbr.metrics.catalog import MetricLike
@@ -128,13 +135,10 @@ class Decoding(Run):
         assemble, rule, self._learned = weighed(plan)
         work = _Decider(assemble, rule, form, plan.baselines)
         sentences = islice(plan.sentences(), done, None)
-        groups: Iterator[list[Sentence]] = ([each] for each in sentences)
-        if looks_ahead(plan.rule):
-            groups = batches(sentences, lambda each: each.size)
         with Mapper(
             work, plan.working.jobs, plan.working.scheduler, plan.rule.uses_torch
         ) as mapper:
-            outcomes = chain.from_iterable(mapper(groups))
+            outcomes = chain.from_iterable(mapper(_in_batches(sentences, rule)))
             yield from noting_absent(outcomes, () if done else plan.expected_sources)
 
     def _finish(self, extras: Sequence[IO[bytes]]) -> str | None:
@@ -152,6 +156,15 @@ class Decoding(Run):
         return f"{evaluator.compare(outputs)}\nforestmbr: {plan.signature(rule)}"
 
 
+def _in_batches(sentences: Iterator[Sentence], rule: Rule) -> Iterator[list[Sentence]]:
+    """Group the sentences that gain by it. Others stay apart, to spread evenly over workers."""
+    if looks_ahead(rule):
+        return batches(sentences, lambda each: each.size)
+    if batches_lists(rule):
+        return batches(sentences, lambda each: each.size if each.has_only_lists else math.inf)
+    return ([each] for each in sentences)
+
+
 @dataclass(frozen=True)
 class _Decider:
     """A worker's part: from a batch of unparsed sentences to their lines of output."""
@@ -162,14 +175,18 @@ class _Decider:
     files: Sequence[str]
 
     def __call__(self, sentences: list[Sentence]) -> list[Outcome]:
-        if len(sentences) == 1:
-            outcomes = [attempt(sentences[0], self.assemble, self._decide)]
+        # Even a lone list goes the batch's way, so that no digit depends on where batches end.
+        if len(sentences) > 1 or batches_lists(self.rule):
+            outcomes = attempt_batch(sentences, self.assemble, self._together, self._decide)
         else:
-            outcomes = attempt_batch(sentences, self.assemble, self._prepare, self._decide)
+            outcomes = [attempt(sentences[0], self.assemble, self._decide)]
         return list(map(self._filled_in, sentences, outcomes))
 
-    def _prepare(self, cases: Sequence[Case]) -> None:
-        prepare(self.rule, [(case.evidence, case.hypotheses, case.source) for case in cases])
+    def _together(self, cases: Sequence[Case]) -> Sequence[Decision | None]:
+        questions = [Question(case.evidence, case.hypotheses, case.source) for case in cases]
+        if looks_ahead(self.rule):
+            prepare(self.rule, questions)
+        return decide_together(self.rule, questions)
 
     def _filled_in(self, sentence: Sentence, outcome: Outcome) -> Outcome:
         if outcome.fault is None:
@@ -179,8 +196,9 @@ class _Decider:
         golds = [line.decode(errors="replace") for line in lines]
         return given_up(outcome, self.form, [_row(None, None, [], "", *golds)] if golds else [])
 
-    def _decide(self, case: Case) -> Any:
-        decision = case.decide(self.rule, nbest=self.form and self.form.nbest)
+    def _decide(self, case: Case, made: Decision | None = None) -> Any:
+        nbest = self.form and self.form.nbest
+        decision = case.decide(self.rule, nbest=nbest) if made is None else case.named(made)
         fields = self._fields(case, decision) if self.form and self.form.has_fields else {}
         extras = []
         if case.references:

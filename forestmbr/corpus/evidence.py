@@ -37,6 +37,11 @@ class Sentence(NamedTuple):
         """Roughly its characters, which bound a batch."""
         return sum(piece.size for piece in self.pieces.values()) + sum(map(len, self.lines))
 
+    @property
+    def has_only_lists(self) -> bool:
+        """Whether that is known without parsing it."""
+        return all(piece.is_list for piece in self.pieces.values())
+
 
 @dataclass(frozen=True)
 class Case:
@@ -106,14 +111,17 @@ class Case:
         return replace(self, main=new[id(self.main)], systems=systems, hypotheses=hypotheses)
 
     def decide(self, rule: Rule, **changes: Any) -> Decision:
-        """Steps 3 and 4: apply the rule, and name the decision after the main input."""
+        """Steps 3 and 4: apply the rule."""
         context: dict[str, Any] = {"hypotheses": self.hypotheses, "source": self.source}
         evidence = self.evidence
         if self.systems[1:] and (declared := rule.declaration(evidence)).pools:
             evidence = pooled(self._parts, rule.options.get("k", declared.defaults["k"]))
         if rule.name == "viterbi" and self.weights and _is_scored_list(evidence):
             warn("viterbi takes a list's best score, so the system weights are not used")
-        decision = rule.apply(evidence, **context | changes)
+        return self.named(rule.apply(evidence, **context | changes))
+
+    def named(self, decision: Decision) -> Decision:
+        """Give a rule's decision the main input's id and spacing."""
         decision = decision.respelled(self.spellings if self.hypotheses is None else {})
         return decision if decision.id == self.main.id else replace(decision, id=self.main.id)
 

@@ -93,6 +93,10 @@ class Row(NamedTuple):
         return f"{file_name(self.paths[0])} and the others, line {self.position + 1}"
 
     @property
+    def is_list(self) -> bool:
+        return True
+
+    @property
     def size(self) -> float:
         return sum(map(len, self.lines))
 

@@ -71,33 +71,53 @@ def attempt(
                 trace = traceback.format_exc()
             if trace or while_parsing is not None:  # a reader names the place itself
                 fault = f"{piece.place}: sentence {id}: {fault.removeprefix(f'sentence {id}: ')}"
-    return Outcome(result, id, notices(caught, while_parsing), fault, trace, systems)
+    return Outcome(
+        result, id, notices(caught, while_parsing) if caught else (), fault, trace, systems
+    )
 
 
 def attempt_batch(
     sentences: Sequence[Sentence],
     assemble: Callable[[Sentence], Case],
-    prepare: Callable[[list[Case]], None],
-    work: Callable[[Case], Any],
+    together: Callable[[list[Case]], Sequence[Decision | None]],
+    work: Callable[[Case, Decision | None], Any],
 ) -> list[Outcome]:
-    """`attempt` each sentence, after showing ``prepare`` all those that can be parsed."""
-    outcomes = [attempt(sentence, assemble, lambda case: case) for sentence in sentences]
-    # Preparing only saves time. What goes wrong there will again, for the sentence that caused it.
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            prepare([each.result for each in outcomes if each.fault is None])
-        except SetupError:
-            raise
-        except Exception:
-            pass
+    """`attempt` each sentence, after ``together`` has decided those that it can."""
+    outcomes = [attempt(sentence, assemble, _with_evidence) for sentence in sentences]
+    decisions = iter(_quietly(together, [each.result for each in outcomes if each.fault is None]))
 
     def finished(sentence: Sentence, parsed: Outcome) -> Outcome:
         if parsed.fault is not None:
             return parsed
-        outcome = attempt(sentence, lambda _: parsed.result, work)
+        decision = next(decisions, None)
+        outcome = attempt(sentence, lambda _: parsed.result, lambda case: work(case, decision))
+        if not parsed.notices:
+            return outcome
         return outcome._replace(notices=parsed.notices + outcome.notices)
 
     return list(map(finished, sentences, outcomes))
+
+
+def _with_evidence(case: Case) -> Case:
+    case.evidence  # noqa: B018 (weighing the systems may warn, and happens once)
+    return case
+
+
+def _quietly(
+    together: Callable[[list[Case]], Sequence[Decision | None]], cases: list[Case]
+) -> Sequence[Decision | None]:
+    """Return the decisions, or none if anything was amiss.
+
+    Working together only saves time. What goes wrong will again, for the sentence that caused it.
+    """
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        try:
+            decisions = together(cases)
+        except SetupError:
+            raise
+        except Exception:
+            return ()
+    return () if caught else decisions
 
 
 def notices(caught: Sequence[warnings.WarningMessage], of_file: int | None) -> tuple[Notice, ...]:

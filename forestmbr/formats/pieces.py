@@ -47,6 +47,13 @@ class Piece(NamedTuple):
         return file_name(self.path) + line
 
     @property
+    def is_list(self) -> bool:
+        """Whether it is sure to be no forest."""
+        if self.format:
+            return FORMATS[self.format].home.startswith(("lists.", "records."))
+        return not isinstance(self.content, Forest)
+
+    @property
     def size(self) -> float:
         """Roughly its characters."""
         content = self.content.data if isinstance(self.content, Cut | Group) else self.content

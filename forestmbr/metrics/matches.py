@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
-from numba import uint32
+from numba.core.types import Integer
 from numba.extending import lower_builtin, type_callable
 from numpy.typing import NDArray
 
@@ -192,18 +192,18 @@ def _add_shared_bits(own: Unsigned, bits: Unsigned, word: int, counts: Ints) -> 
         bits_a, bits_b, bits_c, bits_d = bits[word], bits[word + 1], bits[word + 2], bits[word + 3]
         for column in range(len(counts)):
             counts[column] += (
-                _shared(a, bits_a[column])
-                + _shared(b, bits_b[column])
-                + _shared(c, bits_c[column])
-                + _shared(d, bits_d[column])
+                shared_bits(a, bits_a[column])
+                + shared_bits(b, bits_b[column])
+                + shared_bits(c, bits_c[column])
+                + shared_bits(d, bits_d[column])
             )
 
 
-def _shared(left: int, right: int) -> int:
+def shared_bits(left: int, right: int) -> int:
     """How many bits two words have in common."""
     return int(left & right).bit_count()
 
 
 # numba has no popcount, and would widen the words to 64 bits, which halves the speed.
-type_callable(_shared)(lambda _: lambda left, right: left)
-lower_builtin(_shared, uint32, uint32)(lambda _, ir, __, words: ir.ctpop(ir.and_(*words)))
+type_callable(shared_bits)(lambda _: lambda left, right: left)
+lower_builtin(shared_bits, Integer, Integer)(lambda _, ir, __, words: ir.ctpop(ir.and_(*words)))

@@ -100,7 +100,7 @@ def pairwise(
         asked = [Comparison(*pair, s[2]) for pair, s in zip(pairs, sentences, strict=True)]
         results = [matrix_of(metric, *each) for each in _prepared(metric, asked)]
     else:
-        results = _on_device(metric, pairs, placement)
+        results = on_device(metric, pairs, placement)
     if batch and not stacked:
         return results
     if stacked:
@@ -199,7 +199,7 @@ def _copy_out(values: Floats, rows: Longs, places: Longs, columns: Longs, matrix
                     target[columns[column]] = source[places[column]]
 
 
-def _on_device(
+def on_device(
     metric: Metric, pairs: Sequence[tuple[Texts, Texts]], placement: Placement
 ) -> list[Floats]:
     from forestmbr.metrics.device import batch_of_texts, matrices, similar_sentences
