@@ -161,7 +161,7 @@ def _in_batches(sentences: Iterator[Sentence], rule: Rule) -> Iterator[list[Sent
     if looks_ahead(rule):
         return batches(sentences, lambda each: each.size)
     if batches_lists(rule):
-        return batches(sentences, lambda each: each.size if each.has_only_lists else math.inf)
+        return batches(sentences, lambda s: s.size if s.has_only_lists else math.inf, prompt=True)
     return ([each] for each in sentences)
 
 
@@ -175,15 +175,14 @@ class _Decider:
     files: Sequence[str]
 
     def __call__(self, sentences: list[Sentence]) -> list[Outcome]:
-        # Even a lone list goes the batch's way, so that no digit depends on where batches end.
-        if len(sentences) > 1 or batches_lists(self.rule):
+        if len(sentences) > 1:
             outcomes = attempt_batch(sentences, self.assemble, self._together, self._decide)
         else:
             outcomes = [attempt(sentences[0], self.assemble, self._decide)]
         return list(map(self._filled_in, sentences, outcomes))
 
     def _together(self, cases: Sequence[Case]) -> Sequence[Decision | None]:
-        questions = [Question(case.evidence, case.hypotheses, case.source) for case in cases]
+        questions = list(map(_question, cases))
         if looks_ahead(self.rule):
             prepare(self.rule, questions)
         return decide_together(self.rule, questions)
@@ -197,6 +196,8 @@ class _Decider:
         return given_up(outcome, self.form, [_row(None, None, [], "", *golds)] if golds else [])
 
     def _decide(self, case: Case, made: Decision | None = None) -> Any:
+        # Even a lone list goes the batch's way, so that no digit depends on where batches end.
+        made = made or decide_together(self.rule, [_question(case)])[0]
         nbest = self.form and self.form.nbest
         decision = case.decide(self.rule, nbest=nbest) if made is None else case.named(made)
         fields = self._fields(case, decision) if self.form and self.form.has_fields else {}
@@ -221,6 +222,10 @@ class _Decider:
         if decision.empty or decision.votes or not (self.form and self.form.as_json):
             return fields
         return explain(decision, case.evidence, self.rule, case.source, case.spellings) | fields
+
+
+def _question(case: Case) -> Question:
+    return Question(case.evidence, case.hypotheses, case.source)
 
 
 def _row(*values: object) -> bytes:

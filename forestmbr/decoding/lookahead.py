@@ -38,7 +38,7 @@ def decide_together(rule: Rule, questions: Sequence[Question]) -> list[Decision 
     """Return what `Rule.apply` would for each short list, and None for any other sentence."""
     if (metric := _counting_metric(rule)) is None:
         return [None] * len(questions)
-    weighting = rule.loaded.get("weighting")
+    weighting, placement = rule.loaded.get("weighting"), _placement(rule, [metric])
     by_words = any(isinstance(view.splitter, Words) for view in metric.views)
     short: dict[int, Problem] = {}
     for position, (evidence, hypotheses, _) in enumerate(questions):
@@ -47,7 +47,6 @@ def decide_together(rule: Rule, questions: Sequence[Question]) -> list[Decision 
             if _is_short(problem) and not (by_words and _may_lack_spaces(problem)):
                 short[position] = problem
     pairs = [(each.texts.distinct[0], each.distribution[0]) for each in short.values()]
-    placement = _placement(rule, [metric])
     found = matrices(metric, pairs) if placement is None else on_device(metric, pairs, placement)
     decisions: list[Decision | None] = [None] * len(questions)
     for (position, problem), matrix in zip(short.items(), found, strict=True):
@@ -93,8 +92,9 @@ def _counting_metric(rule: Rule) -> MatchMetric | None:
 
 
 def _is_short(problem: Problem) -> bool:
-    sizes = len(problem.texts.distinct[0]), len(problem.distribution[0])
-    return min(sizes) > 0 and max(sizes) <= MOST_TEXTS
+    if problem.empty:
+        return False
+    return max(len(problem.texts.distinct[0]), len(problem.distribution[0])) <= MOST_TEXTS
 
 
 def _may_lack_spaces(problem: Problem) -> bool:
