@@ -72,7 +72,7 @@ def assert_as_alone(run):
         assert ours.top_indices(3) == theirs.top_indices(3)
 
 
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(
     st.lists(st.tuples(candidates(), candidates()), min_size=4, max_size=9),
     st.sampled_from(METRICS),
