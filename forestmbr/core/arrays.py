@@ -1,5 +1,6 @@
 """Array types, and ragged arrays as offsets plus values."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -30,6 +31,13 @@ class Sequences(NamedTuple):
     def lengths(self) -> Longs:
         return self.offsets[1:] - self.offsets[:-1]
 
+    def row(self, text: int) -> Ints:
+        return self.symbols[self.offsets[text] : self.offsets[text + 1]]
+
+    def extended(self, texts: Sequence[Ints]) -> "Sequences":
+        offsets = offsets_of([*self.lengths, *map(len, texts)])
+        return Sequences(offsets, np.concatenate([self.symbols, *texts]))
+
 
 def frozen(values: ArrayLike, dtype: type[Scalar]) -> NDArray[Scalar]:
     """A contiguous read-only view of the values, copied only if the type or layout differs."""
@@ -54,7 +62,11 @@ def row_of_each(offsets: Integers) -> Ints:
 def take_rows(offsets: Integers, rows: Integers) -> tuple[Longs, Longs]:
     """The offsets of a ragged array made of these rows, and where its values come from."""
     starts = offsets[rows]
-    lengths = offsets[rows + 1] - starts
+    return spread(starts, offsets[rows + 1] - starts)
+
+
+def spread(starts: Integers, lengths: Integers) -> tuple[Longs, Longs]:
+    """The offsets and values of a ragged array whose rows count up from these starts."""
     taken = offsets_of(lengths)
     return taken, (starts - taken[:-1]).repeat(lengths) + np.arange(taken[-1])
 

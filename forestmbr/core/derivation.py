@@ -12,6 +12,7 @@ import numpy as np
 from forestmbr.core.arrays import Floats, Ints, Sequences
 from forestmbr.core.forest import NO_ID, Forest
 from forestmbr.core.units import spell
+from forestmbr.core.variants import Variants
 
 
 class Tree(NamedTuple):
@@ -96,28 +97,44 @@ class Derivation:
 class Derivations(Sequence[Derivation]):
     """Derivations as columns, so that rules need no Python object for each."""
 
+    variants: Variants | None = None
+    """A long lattice's texts. Asking for `sequences` or `texts` spells them all out."""
+
     def __init__(
         self,
         forest: Forest,
         scores: Floats,
-        sequences: Sequences,
+        sequences: Sequences | Variants,
         positions_of: Callable[[int], Ints],
         *,
         sampled: bool = False,
     ) -> None:
         self.forest = forest
         self.scores = scores
-        self.sequences = sequences
+        if isinstance(sequences, Variants):
+            self.variants = sequences
+        else:
+            self.sequences = sequences
         self.positions_of = positions_of
         self.sampled = sampled
 
+    @cached_property
+    def sequences(self) -> Sequences:
+        assert self.variants is not None
+        return self.variants.spelled()
+
+    @property
+    def rows(self) -> Sequences | Variants:
+        """The texts as ids, in the form that is at hand."""
+        return self.sequences if self.variants is None else self.variants
+
     def tokens_of(self, index: int) -> tuple[str, ...]:
-        offsets, symbols = self.sequences
-        ids = symbols[offsets[index] : offsets[index + 1]].tolist()
-        return tuple(map(self.forest.words.__getitem__, ids))
+        return tuple(map(self.forest.words.__getitem__, self.rows.row(index).tolist()))
 
     @cached_property
     def texts(self) -> list[str]:
+        if self.variants is not None:
+            return [derivation.text for derivation in self]
         offsets, symbols = self.sequences
         words, units = np.array(self.forest.words, object)[symbols].tolist(), self.forest.units
         return [spell(words[start:end], units) for start, end in pairwise(offsets.tolist())]
@@ -137,6 +154,8 @@ class Derivations(Sequence[Derivation]):
         return Derivation(text, float(self.scores[index]), self, index)
 
     def __iter__(self) -> Iterator[Derivation]:
+        if self.variants is not None:
+            return map(self.__getitem__, range(len(self)))
         return map(Derivation, self.texts, self.scores.tolist(), repeat(self), range(len(self)))
 
     def __repr__(self) -> str:

@@ -11,14 +11,16 @@ from forestmbr.core.derivation import Derivations
 from forestmbr.core.errors import InputError
 from forestmbr.core.forest import Forest
 from forestmbr.core.texts import Texts
+from forestmbr.decoding.abridging import abridged
 from forestmbr.decoding.problem import Problem
 from forestmbr.inference.inside_outside import Posteriors, inside_outside
 from forestmbr.inference.rewriting import rewrite
 from forestmbr.inference.subwords import retokenized
 from forestmbr.metrics.catalog import MetricLike, resolve_metric
-from forestmbr.metrics.occurrences import ngram_totals, number_occurrences
+from forestmbr.metrics.occurrences import Occurrences, ngram_totals, number_occurrences
 from forestmbr.metrics.protocols import Expected, FeatureMetric, View
 from forestmbr.metrics.splitting import Characters, Splitter
+from forestmbr.ngrams.changes import Changes, number_changes
 from forestmbr.ngrams.counting import total_counts
 from forestmbr.ngrams.lengths import ngrams_by_order
 from forestmbr.ngrams.posteriors import path_posteriors
@@ -66,14 +68,22 @@ def hypotheses_in_units(problem: Problem, forest: Forest, splitter: Splitter) ->
     return splitter.encode([texts], forest.words)
 
 
+def number_hypotheses(problem: Problem, forest: Forest, view: View) -> Occurrences | Changes:
+    """The hypotheses' n-gram occurrences, over the ids of `hypotheses_in_units`."""
+    short = abridged(problem, view)
+    texts = hypotheses_in_units(short or problem, forest, view.splitter)
+    number = number_changes if short else number_occurrences
+    return number(texts, view.order, presence=view.presence)
+
+
 def _expect_of_forest(problem: Problem, posteriors: Posteriors, view: View) -> Expected:
-    hypotheses = hypotheses_in_units(problem, posteriors.forest, view.splitter)
-    occurrences = number_occurrences(hypotheses, view.order, presence=view.presence)
+    occurrences = number_hypotheses(problem, posteriors.forest, view)
     if view.presence:
         counts = path_posteriors(posteriors, occurrences.table)
     else:
         counts = total_counts(posteriors, occurrences.table)[1]
-    return Expected(occurrences, hypotheses.size, counts, ngrams_by_order(posteriors, view.order))
+    totals = ngrams_by_order(posteriors, view.order)
+    return Expected(occurrences, len(problem.hypotheses), counts, totals)
 
 
 def _expect_of_list(problem: Problem, view: View) -> Expected:

@@ -10,7 +10,7 @@ from forestmbr.core.candidates import Candidates
 from forestmbr.core.decision import Decision
 from forestmbr.core.errors import InputError
 from forestmbr.core.forest import Forest
-from forestmbr.decoding.expectations import hypotheses_in_units
+from forestmbr.decoding.expectations import hypotheses_in_units, number_hypotheses
 from forestmbr.decoding.problem import pose
 from forestmbr.decoding.search.hill_climb import Target, climb, climbable, rescore
 from forestmbr.decoding.search.space import search_space, with_found
@@ -57,8 +57,8 @@ def oracle(
 
     target = Target(occurrences.table, counts, order, similarity)
     if isinstance(hypotheses, Forest):
-        found = climb(space, target, hypotheses_in_units(problem, space, splitter), 1)
+        found = climb(space, target, number_hypotheses(problem, space, scorer.views[0]), 1)
         problem = with_found(problem, found)
-    gains = rescore(target, hypotheses_in_units(problem, space, splitter))[0]
+    gains = rescore(target, number_hypotheses(problem, space, scorer.views[0]))[0]
     searched = ("search",) if isinstance(hypotheses, Forest) else ()
     return replace(problem.decide("oracle", gains), approximations=searched)

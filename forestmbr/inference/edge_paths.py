@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 
-from forestmbr.core.arrays import Ints, Sequences, offsets_of
+from forestmbr.core.arrays import Ints
 from forestmbr.core.derivation import Derivations
 from forestmbr.core.forest import Forest
 from forestmbr.core.graph import Graph
@@ -16,21 +15,17 @@ from forestmbr.core.jit import inplace_kernel
 def extended(known: Derivations, paths: Sequence[Ints]) -> Derivations:
     """Append the derivations whose edges are at these positions, in preorder, if they are new."""
     forest = known.forest
-    spelled, ends = known.sequences.symbols.tobytes(), (4 * known.sequences.offsets).tolist()
-    seen = {spelled[start:end] for start, end in pairwise(ends)}
+    spelled, rows = [_spell(forest, path) for path in paths], known.rows
+    alike = np.flatnonzero(np.isin(rows.lengths, list(map(len, spelled)))).tolist()
+    seen = {text.tobytes() for text in spelled}.intersection(rows.row(i).tobytes() for i in alike)
     texts, kept = [], []
-    for path in paths:
-        text = _spell(forest, path)
+    for path, text in zip(paths, spelled, strict=True):
         if text.tobytes() not in seen:
             seen.add(text.tobytes())
             texts.append(text)
             kept.append(path)
-    sequences = Sequences(
-        offsets_of([*known.sequences.lengths, *map(len, texts)]),
-        np.concatenate([known.sequences.symbols, *texts]),
-    )
     scores = np.append(known.scores, [forest.scores[path].sum() for path in kept])
-    return Derivations(forest, scores, sequences, partial(_positions, known, kept))
+    return Derivations(forest, scores, rows.extended(texts), partial(_positions, known, kept))
 
 
 def _positions(known: Derivations, paths: Sequence[Ints], index: int) -> Ints:

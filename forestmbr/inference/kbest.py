@@ -6,12 +6,13 @@ from itertools import chain
 
 import numpy as np
 
-from forestmbr.core.arrays import Ints, Sequences, grown
+from forestmbr.core.arrays import Floats, Ints, Sequences, grown, offsets_of, take_rows
 from forestmbr.core.candidates import Candidates
 from forestmbr.core.derivation import Derivation, Derivations
 from forestmbr.core.errors import InputError, check_count
 from forestmbr.core.forest import Forest
 from forestmbr.core.graph import MAX_ITEMS
+from forestmbr.core.variants import Variants
 from forestmbr.inference.evidence import as_forest
 from forestmbr.inference.items import ITEM, Chart, list_edges, spell_items
 from forestmbr.inference.lazy_search import (
@@ -23,8 +24,13 @@ from forestmbr.inference.lazy_search import (
     rehash,
     start_chart,
 )
+from forestmbr.inference.narrowing import Sidetracks
 from forestmbr.inference.viterbi import best_edges, largest_derivation
 
+LONG = 400
+"""From this many words plus arcs on a path, a lattice is narrowed before it is searched."""
+
+_FIRST_SIDETRACKS, _MOST_AT_ONCE = 128, 16_384
 _BATCH = 2048
 _LOOK_AHEAD = 32  # a call into the kernels costs as much as finding five derivations
 
@@ -39,8 +45,13 @@ def kbest(
     """
     if k is not None:
         check_count("k", k, least=0)
-    search = _KBest(as_forest(evidence), unique=unique, expected=k or 1)
-    found = chain.from_iterable(search.batches(k))
+    forest = as_forest(evidence)
+    found: Iterator[Derivation]
+    size = largest_derivation(forest)
+    if k and k <= _MOST_AT_ONCE and _is_long(forest, size, k):
+        found = iter(_of_long_lattice(forest, k, unique))
+    else:
+        found = chain.from_iterable(_KBest(forest, size, unique=unique, expected=k or 1).batches(k))
     if isinstance(evidence, Candidates) and evidence.units == "text":
         return map(partial(_as_listed, evidence), found)
     return found
@@ -55,16 +66,51 @@ def _as_listed(candidates: Candidates, derivation: Derivation) -> Derivation:
 def best_derivations(forest: Forest, k: int, *, unique: bool) -> Derivations:
     """The k best at once, or all if there are fewer."""
     check_count("k", k)
-    return _KBest(forest, unique=unique, expected=k).take(k)
+    size = largest_derivation(forest)
+    if _is_long(forest, size, k):
+        return _of_long_lattice(forest, k, unique)
+    return _KBest(forest, size, unique=unique, expected=k).take(k)
+
+
+def _is_long(forest: Forest, size: int, k: int) -> bool:
+    return size >= LONG and k > 1 and forest.is_lattice
+
+
+def _of_long_lattice(lattice: Forest, k: int, unique: bool) -> Derivations:
+    """Search ever more of the lattice, until the rest cannot beat the k-th derivation.
+
+    A search of it all would store each derivation at every node after its last sidetrack.
+    """
+    sidetracks, count = Sidetracks(lattice, unique=unique), _FIRST_SIDETRACKS
+    if sidetracks.best_score == -np.inf:
+        return best_derivations(lattice, 1, unique=unique)
+    while True:
+        narrowed, limit = sidetracks.narrow(count)
+        part = narrowed.forest
+        search = _KBest(part, largest_derivation(part), unique=unique, expected=k)
+        scores, paths = search.paths(k)
+        if limit == np.inf or (len(scores) == k and -scores[-1] <= limit):
+            break
+        count *= 2
+    # In preorder, the edges that join runs come first, and then the runs from left to right.
+    runs = [path[len(path) // 2 :] for path in paths]
+    texts = Sequences(offsets_of(list(map(len, runs))), np.concatenate(runs))
+    variants = Variants.of_pieces(texts, narrowed.words, narrowed.best_length)
+    positions = partial(_arcs_of_runs, narrowed.arcs, texts)
+    return Derivations(lattice, sidetracks.best_score + scores, variants, positions)
+
+
+def _arcs_of_runs(arcs: Sequences, texts: Sequences, index: int) -> Ints:
+    return arcs.symbols[take_rows(arcs.offsets, texts.row(index)[::-1])[1]]
 
 
 class _KBest:
     """Owns the search's arrays, and grows them."""
 
-    def __init__(self, forest: Forest, *, unique: bool, expected: int) -> None:
+    def __init__(self, forest: Forest, size: int, *, unique: bool, expected: int) -> None:
         self._forest, graph = forest, forest.graph
         room = 8 * min(int(expected), 16_384) + 1024
-        stacks = np.empty((3, largest_derivation(forest) + 2), np.int32)
+        stacks = np.empty((3, size + 2), np.int32)
         self._chart = Chart(
             np.empty(graph.num_nodes + room, ITEM), grown(graph.tails, len(graph.tails) + 2 * room)
         )
@@ -92,13 +138,27 @@ class _KBest:
                 return
             yield batch
 
-    def take(self, count: int) -> Derivations:
-        forest, wanted = self._forest, min(self._taken + int(count), MAX_ITEMS)
+    def paths(self, k: int) -> tuple[Floats, Iterator[Ints]]:
+        """The scores and edges of the k best, without their words."""
+        found, _ = self._find(k)
+        items, ids = self._chart.items, np.full(found, self._forest.num_nodes - 1, np.int32)
+        successors = items["next"]
+        for rank in range(1, found):
+            ids[rank] = successors[ids[rank - 1]]
+        return items["score"][ids], map(partial(self._positions, ids), range(found))
+
+    def _find(self, wanted: int) -> tuple[int, int]:
+        """Search on for this many in all. Returns how many there are, and their words."""
+        forest, wanted = self._forest, min(wanted, MAX_ITEMS)
         if not self._exhausted and wanted > 1:
             while not advance(forest.graph, forest.scores, self._chart, self._search, wanted):
                 self._grow()
         *_, found, words = self._used.item()
         self._exhausted = found < wanted
+        return found, words
+
+    def take(self, count: int) -> Derivations:
+        forest, (found, words) = self._forest, self._find(self._taken + int(count))
         count = found - self._taken
         ids, scores = np.empty(count, np.int32), np.empty(count)
         texts = Sequences(

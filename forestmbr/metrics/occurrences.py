@@ -33,6 +33,9 @@ class Occurrences(NamedTuple):
         _sum_by_text(self.offsets, self.features, values, sums)
         return sums
 
+    def features_of(self, text: int) -> Ints:
+        return self.features[:, self.offsets[text] : self.offsets[text + 1]]
+
     def expected_counts(self, probabilities: Floats) -> Floats:
         """Each n-gram's expected count, given the probabilities of the last texts."""
         shares = np.zeros(len(self.ngrams))

@@ -18,6 +18,7 @@ from forestmbr.metrics.catalog import MetricLike, resolve_metric
 from forestmbr.metrics.matches import Tile, match_tiles
 from forestmbr.metrics.occurrences import Occurrences, ngram_totals, number_occurrences
 from forestmbr.metrics.splitting import Splitter
+from forestmbr.ngrams.changes import Changes
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -53,7 +54,7 @@ class View(NamedTuple):
 class Expected(NamedTuple):
     """Hypotheses beside the average evidence, in one view."""
 
-    occurrences: Occurrences
+    occurrences: Occurrences | Changes
     size: int
     """The hypotheses are this many of the first texts of ``occurrences``."""
     counts: Floats

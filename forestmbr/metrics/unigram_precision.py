@@ -12,6 +12,7 @@ from forestmbr.metrics.matches import Tile, match_tiles
 from forestmbr.metrics.occurrences import Occurrences
 from forestmbr.metrics.protocols import Expected, LinearMetric, View
 from forestmbr.metrics.splitting import Words
+from forestmbr.ngrams.changes import Changes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +42,6 @@ class UnigramPrecision(LinearMetric):
         return (words.matches() / _types(words.occurrences, words.size))[:, 0]
 
 
-def _types(occurrences: Occurrences, texts: int) -> Floats:
+def _types(occurrences: Occurrences | Changes, texts: int) -> Floats:
     types: Floats = np.maximum(occurrences.sums(np.ones(len(occurrences.ngrams)), texts), 1.0)
     return types

@@ -101,6 +101,7 @@ def mbr(
     """
     import numpy as np
 
+    from forestmbr.decoding.abridging import gains_among_variants
     from forestmbr.decoding.expectations import consensus_gains
     from forestmbr.decoding.matrix import by_matrix, is_matrix
     from forestmbr.decoding.problem import pose
@@ -122,6 +123,9 @@ def mbr(
         each.check_source(source)
     problem = pose(evidence, hypotheses, k=k, weighting=weighting, pad_id=pad_id)
     linear = isinstance(metric, LinearMetric) and not short and extract is None
+    plain = not (linear or short or sieve or placement) and extract is samples is calls is None
+    if plain and (by_changes := gains_among_variants(problem, metric)) is not None:
+        return problem.decide("mbr", by_changes)
     if samples is not None:
         problem = problem.with_samples(samples, seed)
     elif not linear or sieve or weighting is not None:

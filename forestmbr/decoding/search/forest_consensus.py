@@ -8,7 +8,7 @@ from forestmbr.core.arrays import Floats, Longs, frozen
 from forestmbr.core.decision import Decision
 from forestmbr.core.derivation import Derivations
 from forestmbr.core.forest import Forest
-from forestmbr.decoding.expectations import consensus_gains, forest_in_units, hypotheses_in_units
+from forestmbr.decoding.expectations import consensus_gains, forest_in_units, number_hypotheses
 from forestmbr.decoding.problem import Problem
 from forestmbr.decoding.search.hill_climb import Target, climb, climbable
 from forestmbr.decoding.search.space import search_space, with_found
@@ -41,7 +41,7 @@ def search_for_consensus(problem: Problem, metric: Metric, *, k: int, nbest: int
         return scorer.from_matches(matches[:, :, None], ngram_totals(lengths, order), totals)[:, 0]
 
     space = search_space(best.forest, evidence.units, splitter, posteriors.forest.words)
-    start = hypotheses_in_units(problem, space, splitter)
+    start = number_hypotheses(problem, space, scorer.views[0])
     problem = with_found(
         problem, climb(space, Target(table, counts, order, similarity), start, nbest)
     )

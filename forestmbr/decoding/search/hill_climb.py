@@ -10,13 +10,14 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from forestmbr.core.arrays import Floats, Longs, Sequences
+from forestmbr.core.arrays import Floats, Longs
 from forestmbr.core.decision import TIE
-from forestmbr.core.derivation import Derivation
+from forestmbr.core.derivation import Derivation, Derivations
 from forestmbr.core.errors import InputError
 from forestmbr.core.forest import Forest
-from forestmbr.metrics.occurrences import number_occurrences
+from forestmbr.metrics.occurrences import Occurrences, number_occurrences
 from forestmbr.metrics.protocols import Expected, MatchMetric, Metric
+from forestmbr.ngrams.changes import Changes, number_changes
 from forestmbr.ngrams.inventory import translate, values_at
 from forestmbr.ngrams.search import NgramSearch
 from forestmbr.ngrams.table import ABSENT, NgramTable
@@ -53,7 +54,9 @@ def climbable(metric: Metric) -> MatchMetric:
     return metric
 
 
-def climb(space: Forest, target: Target, start: Sequences, nbest: int) -> list[Derivation]:
+def climb(
+    space: Forest, target: Target, start: Occurrences | Changes, nbest: int
+) -> list[Derivation]:
     """The best strings that a climb from the best of ``start`` meets, best first."""
     search, point = NgramSearch(space, target.table), rescore(target, start)[1]
     best, stale = point.gain, 0
@@ -62,7 +65,7 @@ def climb(space: Forest, target: Target, start: Sequences, nbest: int) -> list[D
     for step in range(_MOST_ROUNDS):
         tangent += (_tangent(target, point) - tangent) * (2 / (step + 2))
         found = search.best(tangent[:-1], max(_RESCORED, nbest), word_gain=tangent[-1], beam=_BEAM)
-        gains, winner = rescore(target, found.derivations.sequences)
+        gains, winner = rescore(target, _numbered(found.derivations, target.order))
         met += [(gains[i], found.derivations[i]) for i in np.argsort(-gains, kind="stable")[:nbest]]
         best, stale = (winner.gain, 0) if winner.gain > best + TIE else (best, stale + 1)
         if stale == _PATIENCE:
@@ -71,17 +74,22 @@ def climb(space: Forest, target: Target, start: Sequences, nbest: int) -> list[D
     return [derivation for _, derivation in sorted(met, key=lambda pair: -pair[0])]
 
 
-def rescore(target: Target, texts: Sequences) -> tuple[Floats, _Point]:
-    occurrences = number_occurrences(texts, target.order)
+def _numbered(found: Derivations, order: int) -> Occurrences | Changes:
+    if found.variants is None:
+        return number_occurrences(found.sequences, order)
+    return number_changes(found.variants.abridged(order - 1), order)
+
+
+def rescore(target: Target, occurrences: Occurrences | Changes) -> tuple[Floats, _Point]:
+    lengths = np.diff(occurrences.offsets)
     ids = translate(occurrences.table, target.table)
     counts = values_at(target.counts, ids)
-    matches = Expected(occurrences, texts.size, counts, np.zeros(target.order)).matches()
-    gains = target.similarity(matches, texts.lengths)
+    matches = Expected(occurrences, len(lengths), counts, np.zeros(target.order)).matches()
+    gains = target.similarity(matches, lengths)
     best = int(np.argmax(gains))
-    start, end = texts.offsets[best : best + 2]
-    own = ids[occurrences.ngrams[occurrences.features[:, start:end]]]
+    own = ids[occurrences.ngrams[occurrences.features_of(best)]]
     own_counts = np.bincount(own[own != ABSENT], minlength=target.table.size)
-    return gains, _Point(gains[best], matches[best], end - start, own_counts)
+    return gains, _Point(gains[best], matches[best], lengths[best], own_counts)
 
 
 def _tangent(target: Target, point: _Point) -> Floats:
