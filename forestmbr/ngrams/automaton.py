@@ -18,25 +18,25 @@ _MOST_LANES = 128
 _MOST_CELLS = 2**25
 
 
-def match_probabilities(posteriors: Posteriors, table: NgramTable, ngrams: Longs) -> Floats:
+def match_probabilities(
+    posteriors: Posteriors, table: NgramTable, ngrams: Longs, order: int
+) -> Floats:
     graph, found = posteriors.forest.graph, np.empty(len(ngrams))
     follows = continuations(graph)
-    for order in np.unique(table.orders[ngrams]).tolist():
-        # A node that never follows other words is entered in state 0 only.
-        rows = np.concatenate([[0], np.cumsum(np.where(follows, order, 1))])
-        step = int(np.clip(_MOST_CELLS // (rows[-1] * (order + 1)), 1, _MOST_LANES))
-        group = np.flatnonzero(table.orders[ngrams] == order)
-        for lanes in np.split(group, range(step, len(group), step)):
-            patterns = table.spell(ngrams[lanes], order)
-            words = np.unique(patterns)
-            matrices = np.zeros((rows[-1] + (len(words) + 1) * order, (order + 1) * len(lanes)))
-            # All other words share the first matrix after the nodes'.
-            word_rows = np.full(len(posteriors.forest.words), rows[-1])
-            word_rows[words] += order * np.arange(1, len(words) + 1)
-            matrices[rows[-1] :] = _word_matrices(np.searchsorted(words, patterns) + 1)
-            states = np.empty((2, matrices.shape[1]))
-            _multiply(graph, posteriors.choices, follows, order, rows, word_rows, matrices, states)
-            found[lanes] = matrices[rows[-2], -len(lanes) :]
+    # A node that never follows other words is entered in state 0 only.
+    rows = np.concatenate([[0], np.cumsum(np.where(follows, order, 1))])
+    step = int(np.clip(_MOST_CELLS // (rows[-1] * (order + 1)), 1, _MOST_LANES))
+    for lanes in np.array_split(np.arange(len(ngrams)), -(-len(ngrams) // step)):
+        patterns = table.spell(ngrams[lanes], order)
+        words = np.unique(patterns)
+        matrices = np.zeros((rows[-1] + (len(words) + 1) * order, (order + 1) * len(lanes)))
+        # All other words share the first matrix after the nodes'.
+        word_rows = np.full(len(posteriors.forest.words), rows[-1])
+        word_rows[words] += order * np.arange(1, len(words) + 1)
+        matrices[rows[-1] :] = _word_matrices(np.searchsorted(words, patterns) + 1)
+        states = np.empty((2, matrices.shape[1]))
+        _multiply(graph, posteriors.choices, follows, order, rows, word_rows, matrices, states)
+        found[lanes] = matrices[rows[-2], -len(lanes) :]
     return found
 
 

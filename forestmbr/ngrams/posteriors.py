@@ -1,5 +1,8 @@
 """Path posteriors: the probability that a derivation contains an n-gram at least once."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from forestmbr.core.arrays import Bools, Floats, Longs
@@ -8,17 +11,18 @@ from forestmbr.core.forest import Forest
 from forestmbr.inference.evidence import as_forest
 from forestmbr.inference.inside_outside import Posteriors, inside_outside
 from forestmbr.ngrams.automaton import match_probabilities
-from forestmbr.ngrams.counting import EdgeCounts, edge_counts, total_counts
+from forestmbr.ngrams.counting import total_counts
+from forestmbr.ngrams.first_matches import FirstMatches
 from forestmbr.ngrams.ids import NgramValues, Request, named_values, number_request
-from forestmbr.ngrams.kumar import approximate_posteriors
-from forestmbr.ngrams.repeats import may_repeat
-from forestmbr.ngrams.table import NgramTable
+from forestmbr.ngrams.inventory import Inventory, suffixes_of
+from forestmbr.ngrams.table import EMPTY, NgramTable
 
 MATCHING_BUDGET = 1_000_000_000
-"""The most edges times repeatable n-grams for which a rule computes exact posteriors."""
+"""The most edges times repeatable n-grams of an order, for which a rule's posteriors are exact."""
 RARE = 1e-4
 """An expected count that approximate results may take for the posterior, or leave out."""
-_NEGLIGIBLE = 1e-13
+_NEGLIGIBLE, _ROUGH, _ROUNDING = 1e-13, 1e-2, 4e-15
+_LATTICE_ADVANTAGE = 10  # an arc is that much cheaper than a forest's edge
 
 
 def ngram_posteriors(
@@ -37,12 +41,13 @@ def ngram_posteriors(
     posteriors = inside_outside(forest)
     if ngrams is None:
         table, counts = total_counts(posteriors, order)
-        values = _posteriors(posteriors, table, counts, counts >= threshold)
+        values = _exact_posteriors(posteriors, table, counts, counts >= threshold)
         return named_values(table, forest.words, values, threshold)
     table, names, ids = number_request(forest, ngrams)
     counts = total_counts(posteriors, table)[1]
     asked = np.isin(np.arange(table.size), ids) & (counts >= threshold)
-    found = zip(names, _posteriors(posteriors, table, counts, asked)[ids].tolist(), strict=True)
+    values = _exact_posteriors(posteriors, table, counts, asked)
+    found = zip(names, values[ids].tolist(), strict=True)
     return NgramValues(item for item in found if item[1] >= threshold)
 
 
@@ -52,41 +57,54 @@ def path_posteriors(posteriors: Posteriors, table: NgramTable) -> Floats:
     The table is from `number_ngrams`, over the ids of the forest's words.
     """
     counts = total_counts(posteriors, table)[1]
-    return _posteriors(posteriors, table, counts, counts > 0)
+    return _exact_posteriors(posteriors, table, counts, counts > 0)
 
 
-def affordable_posteriors(
-    posteriors: Posteriors, table: NgramTable, counts: Floats
-) -> tuple[Floats, bool]:
+def affordable_posteriors(posteriors: Posteriors, inventory: Inventory) -> tuple[Floats, bool]:
     """Path posteriors from expected counts, and whether they are exact.
 
-    Past the budget, rare n-grams keep their counts and then, if need be, the others get Kumar's
-    approximation.
+    An incomplete inventory only guides a search, so it gets rough ones.
     """
-    by_edge, repeating = _repeating(posteriors, table, counts > _NEGLIGIBLE)
-    affordable = MATCHING_BUDGET // posteriors.forest.num_edges
-    exact = len(repeating) <= affordable
-    if not exact:
-        repeating = repeating[counts[repeating] >= RARE]
-    values = counts.copy()
-    if len(repeating) <= affordable:
-        values[repeating] = match_probabilities(posteriors, table, repeating)
-    else:
-        values[repeating] = approximate_posteriors(posteriors, by_edge, table.size, repeating)
-    return np.minimum(values, 1.0), exact
+    table, counts, complete = inventory
+    tolerances = np.full(table.size, _NEGLIGIBLE if complete else _ROUGH)
+    values, exact = _posteriors(posteriors, table, counts, tolerances, MATCHING_BUDGET)
+    return values, exact and complete
 
 
-def _posteriors(posteriors: Posteriors, table: NgramTable, counts: Floats, asked: Bools) -> Floats:
-    repeating = _repeating(posteriors, table, asked & (counts > 0))[1]
-    values = counts.copy()
-    values[repeating] = match_probabilities(posteriors, table, repeating)
-    return np.minimum(values, 1.0)
+def _exact_posteriors(
+    posteriors: Posteriors, table: NgramTable, counts: Floats, asked: Bools
+) -> Floats:
+    tolerances = np.where(asked, np.minimum(1e-6 * counts, _NEGLIGIBLE), np.inf)
+    return _posteriors(posteriors, table, counts, tolerances, np.inf)[0]
 
 
-def _repeating(posteriors: Posteriors, table: NgramTable, asked: Bools) -> tuple[EdgeCounts, Longs]:
-    """Return the counts by edge, and the asked n-grams that may repeat in a derivation.
+def _posteriors(
+    posteriors: Posteriors, table: NgramTable, counts: Floats, tolerances: Floats, budget: float
+) -> tuple[Floats, bool]:
+    """Match, order by order, the n-grams whose count may exceed their posterior by the tolerance.
 
-    The expected count bounds the posterior, and equals it unless the n-gram is one of these.
+    That excess is the expected number of repeats, and an n-gram repeats no more often than its
+    prefix or its suffix. Past the budget, those with the most room for error are matched.
     """
-    by_edge = edge_counts(posteriors, table, (posteriors.edge_visits > 0).astype(np.float64))[1]
-    return by_edge, np.flatnonzero(may_repeat(posteriors.forest.graph, by_edge, asked))
+    match: Callable[[Longs, int], Floats] = partial(match_probabilities, posteriors, table)
+    affordable = budget / posteriors.forest.num_edges if posteriors.forest.num_edges else np.inf
+    if posteriors.forest.is_lattice:
+        match = FirstMatches(posteriors, table)
+        affordable = _LATTICE_ADVANTAGE * budget / max(match.edges, 1)
+    values, excess, exact = np.minimum(counts, 1.0), counts.copy(), True
+    orders, suffixes = table.orders[: table.size], suffixes_of(table)
+    values[EMPTY], excess[EMPTY] = 1.0, np.inf
+    for order in range(1, orders.max() + 1):
+        level = np.flatnonzero(orders == order)
+        parts = table.prefixes[level], suffixes[level]
+        excess[level] = room = np.minimum(counts[level], np.minimum(*excess.take(parts)))
+        ngrams = level[room > tolerances[level]]
+        if len(ngrams) > affordable:
+            exact, ngrams = False, ngrams[excess[ngrams] >= RARE]
+            ngrams = np.sort(ngrams[np.argsort(-excess[ngrams])[: int(affordable)]])
+            values[level] = np.minimum(values[level], np.minimum(*values.take(parts)))
+        if len(ngrams):
+            values[ngrams] = found = match(ngrams, order).clip(0.0, 1.0)
+            excess[ngrams] = (1 + _ROUNDING) * counts[ngrams] - found
+    values[EMPTY] = 0.0
+    return values, exact

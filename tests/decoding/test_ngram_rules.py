@@ -136,13 +136,14 @@ def sausage(*slots):
     return builder.build(0)
 
 
-def test_past_their_budget_posteriors_are_kumars(monkeypatch):
-    lattice = sausage({"a": 0.3, "b": 0.7}, {"a": 0.6, "c": 0.4}, {"a": 0.5, "d": 0.5})
+@pytest.mark.parametrize(("affordable", "a", "b"), [(0, 1, 0.9), (1, 1 - 0.7 * 0.4 * 0.5, 0.9)])
+def test_past_their_budget_the_likeliest_repeats_are_matched(monkeypatch, affordable, a, b):
+    lattice = sausage({"a": 0.3, "b": 0.7}, {"a": 0.6, "b": 0.2, "c": 0.2}, {"a": 0.5, "d": 0.5})
     options = {"hypotheses": ["a", "b"], "order": 1, "p": 1, "word_penalty": 0}
-    assert fm.linear(lattice, **options).gains == pytest.approx([1 - 0.7 * 0.4 * 0.5, 0.7])
-    monkeypatch.setattr(posteriors, "MATCHING_BUDGET", 0)
+    assert fm.linear(lattice, **options).gains == pytest.approx([0.86, 1 - 0.3 * 0.8])
+    monkeypatch.setattr(posteriors, "MATCHING_BUDGET", 0.15 * affordable * lattice.num_edges)
     decision = fm.linear(lattice, **options)
-    assert decision.gains == pytest.approx([0.6, 0.7])  # "a" has its likeliest arc's posterior
+    assert decision.gains == pytest.approx([a, b])  # the others keep their counts, up to 1
     assert decision.approximations == ("posteriors",)
 
 

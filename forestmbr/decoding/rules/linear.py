@@ -21,9 +21,9 @@ if TYPE_CHECKING:
     from forestmbr.core.decision import Decision
     from forestmbr.decoding.problem import Evidence
     from forestmbr.inference.inside_outside import Posteriors
-    from forestmbr.ngrams.table import NgramTable
+    from forestmbr.ngrams.inventory import Inventory
 
-_MOST_PAIRS = 1e10  # finding which n-grams can repeat takes a bit for each, on every edge
+_MOST_PAIRS = 1e10  # past this, a forest's path posteriors are far beyond their budget
 _PENALTIES = (0.1, 0.4, 0.6, 0.8, 1.0, 1.2, 1.5)
 
 
@@ -62,11 +62,10 @@ def linear(
     if not (1e-3 <= p <= 1 and 1e-3 <= r <= 1):
         raise InputError(f"p and r must be from 0.001 to 1, not {p} and {r}")
 
-    def weigh(
-        posteriors: "Posteriors", table: "NgramTable", counts: "Floats"
-    ) -> "tuple[Floats, bool]":
-        values, exact = affordable_posteriors(posteriors, table, counts)
-        return values / (order * p * r ** np.arange(-1.0, order))[table.orders[: table.size]], exact
+    def weigh(posteriors: "Posteriors", inventory: "Inventory") -> "tuple[Floats, bool]":
+        values, exact = affordable_posteriors(posteriors, inventory)
+        orders = inventory.table.orders[: len(values)]
+        return values / (order * p * r ** np.arange(-1.0, order))[orders], exact
 
     gains = NgramRule(
         name="linear",

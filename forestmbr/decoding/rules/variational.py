@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from forestmbr.core.decision import Decision
     from forestmbr.decoding.problem import Evidence
     from forestmbr.inference.inside_outside import Posteriors
-    from forestmbr.ngrams.table import NgramTable
+    from forestmbr.ngrams.inventory import Inventory
 
 LOG_FLOOR = -100.0
 """The least log probability of a word, which is that of an n-gram that the evidence lacks."""
@@ -72,9 +72,8 @@ def variational(
     usual, at_start = np.append(0.0, weights), np.append(0.0, np.cumsum(weights[::-1])[::-1])
     at_start[1] = 0.0
 
-    def weigh(
-        posteriors: "Posteriors", table: "NgramTable", counts: "Floats"
-    ) -> "tuple[Floats, bool]":
+    def weigh(posteriors: "Posteriors", inventory: "Inventory") -> "tuple[Floats, bool]":
+        table, counts, complete = inventory
         prefixes, orders = table.prefixes[: table.size], table.orders[: table.size]
         opens = (orders == 1) & (table.last_symbols[: table.size] == START)
         for _ in weights[1:]:
@@ -83,7 +82,7 @@ def variational(
         with np.errstate(divide="ignore", invalid="ignore"):
             above_floor = np.fmax(np.log(counts / histories) - LOG_FLOOR, 0.0)
         above_floor[histories == 0] = 0.0
-        return np.where(opens, at_start[orders], usual[orders]) * above_floor, True
+        return np.where(opens, at_start[orders], usual[orders]) * above_floor, complete
 
     # Each model predicts every word and the end once, so the floors make a word penalty.
     floor = LOG_FLOOR * float(weights.sum())

@@ -20,7 +20,7 @@ from forestmbr.inference.inside_outside import Posteriors, inside_outside
 from forestmbr.metrics.protocols import check_order
 from forestmbr.metrics.splitting import Words
 from forestmbr.ngrams.counting import total_counts
-from forestmbr.ngrams.inventory import take_inventory, translate, values_at
+from forestmbr.ngrams.inventory import Inventory, take_inventory, translate, values_at
 from forestmbr.ngrams.posteriors import RARE
 from forestmbr.ngrams.search import NgramSearch
 from forestmbr.ngrams.table import NgramTable, number_ngrams
@@ -30,7 +30,7 @@ from forestmbr.ngrams.table import NgramTable, number_ngrams
 class NgramRule:
     name: str
     order: int
-    weigh: Callable[[Posteriors, NgramTable, Floats], tuple[Floats, bool]]
+    weigh: Callable[[Posteriors, Inventory], tuple[Floats, bool]]
     """From expected counts to each n-gram's gain, and whether that is exact. The absent gain 0."""
     word_gain: float
     model_weight: float
@@ -98,10 +98,10 @@ class NgramRule:
 
     def _weigh_all(self, posteriors: Posteriors) -> tuple[NgramTable, Floats, bool]:
         inventory = take_inventory(posteriors, self.order)
-        if inventory.table.size * posteriors.forest.num_edges > self.most_pairs:
+        forest = posteriors.forest
+        if inventory.table.size * forest.num_edges > self.most_pairs and not forest.is_lattice:
             inventory = inventory.above(RARE)
-        worth, exact = self.weigh(posteriors, inventory.table, inventory.counts)
-        return inventory.table, worth, exact and inventory.complete
+        return inventory.table, *self.weigh(posteriors, inventory)
 
     def _ngram_gains(
         self, texts: Sequences, posteriors: Posteriors, weighed: tuple[NgramTable, Floats] | None
@@ -110,7 +110,7 @@ class NgramRule:
         texts = bounded_texts(texts) if self.boundaries else texts
         table, ids = number_ngrams(texts, self.order)
         if weighed is None:
-            worth, exact = self.weigh(posteriors, *total_counts(posteriors, table))
+            worth, exact = self.weigh(posteriors, Inventory(*total_counts(posteriors, table), True))
         else:
             worth, exact = values_at(weighed[1], translate(table, weighed[0])), True
         by_position = values_at(worth, ids).sum(axis=0)

@@ -1,0 +1,95 @@
+"""Cutting a long lattice into stretches, so that a pass for a few n-grams can skip the rest.
+
+All that later nodes need of earlier ones is on the frontier: the nodes with an arc past the cut.
+Where no n-gram occurs, a stretch maps one frontier's values to the next's by a fixed matrix.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from forestmbr.core.arrays import Floats, Ints, Longs
+from forestmbr.core.graph import Graph
+from forestmbr.core.jit import inplace_kernel, wide
+from forestmbr.inference.inside_outside import Posteriors
+
+_WIDTHS = (1, 2, 4, 6, 8, 12, 16, 24, 32, 48, 64)
+_SHORT = 2**13  # a pass over this many edges costs less than finding what to skip
+_LEAST_SAVING = 8
+_UNLIKELY = 1e-18
+
+
+class Stretches(NamedTuple):
+    """Stretch ``s`` is the nodes from ``cuts[s]`` up to ``cuts[s + 1]``."""
+
+    cuts: Longs
+    frontiers: Longs
+    """A row of nodes for each cut, padded with the number of nodes."""
+    edges: float
+    """The size of the stretch around a typical edge."""
+
+
+def cut_lattice(graph: Graph) -> Stretches:
+    """Cut where the lattice is narrow, or nowhere if that would save little."""
+    size, nodes = graph.num_nodes, np.arange(graph.num_nodes if graph.num_edges > _SHORT else 0)
+    whole = Stretches(np.array([0, size]), np.full((2, 1), size), graph.num_edges)
+    if not len(nodes):
+        return whole
+    last_uses = nodes.copy()
+    np.maximum.at(last_uses, graph.tails, graph.heads.repeat(np.diff(graph.tail_offsets)))
+    widths = nodes - np.append(0, np.cumsum(np.bincount(last_uses))[:-1])
+    best, least = whole, graph.num_edges / _LEAST_SAVING
+    for width in _WIDTHS:
+        narrow = np.flatnonzero(widths <= width)
+        cuts = np.append(narrow[np.diff(narrow // max(width, 2), prepend=-1) > 0], size)
+        sizes = np.diff(graph.edge_offsets[cuts]).astype(np.float64)
+        edges = float(np.square(sizes).sum() / graph.num_edges)
+        if edges + width**2 / 2 < least:
+            best, least = Stretches(cuts, whole.frontiers, edges), edges + width**2 / 2
+    if best is whole:
+        return whole
+    # A node is on the frontiers of a run of cuts.
+    firsts, ends = (np.searchsorted(best.cuts, x, "right") for x in (nodes, last_uses))
+    owners = nodes.repeat(ends - firsts)
+    rows = np.arange(len(owners)) + (ends - np.cumsum(ends - firsts))[owners]
+    order = np.argsort(rows, kind="stable")
+    rows, columns = rows[order], np.arange(len(rows)) - np.searchsorted(rows[order], rows[order])
+    frontiers = np.full((len(best.cuts), columns.max(initial=0) + 1), size)
+    frontiers[rows, columns] = owners[order]
+    return best._replace(frontiers=frontiers)
+
+
+def reaches(posteriors: Posteriors, cuts: Longs, order: int) -> Longs:
+    """For each stretch, the first in which an n-gram that ends in it may begin."""
+    graph, lowest = posteriors.forest.graph, np.empty(len(cuts) - 1, np.int64)
+    owed = np.zeros((graph.num_nodes, order))
+    _reach(graph, posteriors.choices, graph.word_counts, cuts, owed, lowest)
+    return np.searchsorted(cuts, lowest, "right") - 1
+
+
+@inplace_kernel
+def _reach(
+    graph: Graph, choices: Floats, word_counts: Ints, cuts: Longs, owed: Floats, lowest: Longs
+) -> None:
+    """Walk back from each stretch; ``owed[v, k]`` is the chance to need k words before node v.
+
+    A run of empty arcs is followed until its probability is lost in rounding.
+    """
+    order = owed.shape[1]
+    for stretch in range(len(lowest)):
+        node, low = cuts[stretch + 1] - 1, cuts[stretch]
+        while node >= low:
+            for edge in range(graph.edge_offsets[node], graph.edge_offsets[node + 1]):
+                words = word_counts[edge]
+                for tail in graph.tails[graph.tail_offsets[edge] : graph.tail_offsets[edge + 1]]:
+                    if node >= cuts[stretch] and words and order > 1:
+                        owed[tail, order - 1], low = 1.0, min(low, wide(tail))
+                    for needed in range(words + 1, order):
+                        chance = choices[edge] * owed[node, needed]
+                        if chance > _UNLIKELY:
+                            owed[tail, needed - words] += chance
+                            low = min(low, wide(tail))
+            for needed in range(order):
+                owed[node, needed] = 0.0
+            node -= 1
+        lowest[stretch] = low
