@@ -1,17 +1,20 @@
 """Descent to the fewest expected word errors (Xu, Povey, Mangu and Zhu 2011)."""
 
 from dataclasses import replace
-from itertools import pairwise
+from itertools import islice, pairwise
+from typing import NamedTuple
 
 import numpy as np
+from rapidfuzz.distance import Levenshtein
 
-from forestmbr.core.arrays import Floats, Ints, Sequences
+from forestmbr.core.arrays import Floats, Integers, Ints, Sequences
 from forestmbr.core.decision import TIE, Decision
 from forestmbr.core.forest import Forest
 from forestmbr.decoding.expectations import forest_in_units, hypotheses_in_units
 from forestmbr.decoding.problem import Problem, as_candidates
-from forestmbr.inference.align.expected_errors import NO_WORD, Aligner
+from forestmbr.inference.align.expected_errors import Aligner, Shares
 from forestmbr.inference.align.rough_errors import rough_errors
+from forestmbr.inference.align.steps import NO_WORD
 from forestmbr.inference.evidence import as_forest
 from forestmbr.inference.inside_outside import Posteriors, inside_outside
 from forestmbr.inference.kbest import best_derivations
@@ -31,68 +34,104 @@ def fewest_errors(problem: Problem, *, free: bool, k: int, starts: int) -> Decis
     aligner = Aligner(posteriors)
 
     if free:
-        texts, errors = _search(aligner, posteriors, k if approximations else starts)
-        spelled = [" ".join(lattice.words[word] for word in text) for text in texts]
-        decision = Decision(id=lattice.id, rule="word-error", hypotheses=spelled, gains=1 - errors)
-        decision = decision.respelled(getattr(problem.evidence, "spellings", {}))
+        descent = _search(aligner, posteriors, k if approximations else starts)
+        texts, errors = descent.texts, np.array(descent.errors)
         approximations += ("search",)
     else:
-        texts = _rows(hypotheses_in_units(problem, lattice, splitter))
-        decision = problem.decide(
-            "word-error", 1 - np.array(list(map(aligner.expected_errors, texts)))
-        )
+        descent, texts = None, _rows(hypotheses_in_units(problem, lattice, splitter))
+        errors = np.array(list(map(aligner.expected_errors, texts)))
+    if aligner.banded and lattice.num_nodes == 1:
+        errors = _errors_in_list(posteriors, texts, errors)
+    elif aligner.banded:
+        approximations += ("gains",)
 
+    if free:
+        spelled = [" ".join(_spell(lattice, text)) for text in texts]
+        decision = Decision(id=lattice.id, rule="word-error", hypotheses=spelled, gains=1 - errors)
+        decision = decision.respelled(getattr(problem.evidence, "spellings", {}))
+    else:
+        decision = problem.decide("word-error", 1 - errors)
     chosen = texts[decision.index or 0]
-    shares = aligner.align(chosen)[1]
-    known = chosen < len(lattice.words)
-    confidences = np.where(known, shares[1::2][np.arange(len(chosen)), chosen * known], 0.0)
+    shares = descent.shares if descent and chosen is texts[-1] else aligner.align(chosen)[1]
     return replace(
         decision,
         approximations=approximations,
-        confidences=tuple(confidences.tolist()),
-        confusion_network=tuple(_slot(lattice, row) for row in shares),
+        confidences=tuple(_own_shares(shares, chosen)[1::2].tolist()),
+        confusion_network=_network(lattice, shares),
     )
 
 
-def _search(aligner: Aligner, posteriors: Posteriors, k: int) -> tuple[list[Ints], Floats]:
+class _Descent(NamedTuple):
+    """Every text on the way with its expected errors, and what fills the last one's slots."""
+
+    texts: list[Ints]
+    errors: list[float]
+    shares: Shares
+
+
+def _search(aligner: Aligner, posteriors: Posteriors, k: int) -> _Descent:
     """Descend from the best path, and again from any of the k best that beats the result."""
     (best,) = _rows(best_derivations(posteriors.forest, 1, unique=False).sequences)
-    texts, errors = _descend(aligner, best)
+    first = _descend(aligner, best)
     if k > 1:
         rivals = best_derivations(posteriors.forest, k, unique=True).sequences
         rows, order = _rows(rivals), np.argsort(rough_errors(posteriors, rivals), kind="stable")
         risk, rival = min((aligner.expected_errors(rows[i]), i) for i in order[:_FINALISTS])
-        if risk < min(errors) - TIE:
-            more_texts, more_errors = _descend(aligner, rows[rival])
-            texts, errors = texts + more_texts, errors + more_errors
-    return texts, np.array(errors)
+        if risk < min(first.errors) - TIE:
+            texts, errors, shares = _descend(aligner, rows[rival])
+            return _Descent(first.texts + texts, first.errors + errors, shares)
+    return first
 
 
 def _rows(texts: Sequences) -> list[Ints]:
     return [texts.symbols[start:end] for start, end in pairwise(texts.offsets.tolist())]
 
 
-def _descend(aligner: Aligner, words: Ints) -> tuple[list[Ints], list[float]]:
-    """Descend as in figure 6, and return every text on the way with its expected errors."""
+def _descend(aligner: Aligner, words: Ints) -> _Descent:
+    """Descend as in figure 6."""
     texts, errors = [], []
     for _ in range(_MOST_ROUNDS):
         risk, shares = aligner.align(words)
         texts.append(words)
         errors.append(risk)
-        current = np.full(len(shares), NO_WORD)
-        current[1::2] = words
-        improves = shares.max(axis=1) > shares[np.arange(len(shares)), current] + TIE
+        tops = shares.slots.searchsorted(np.arange(2 * len(words) + 1))
+        improves = shares.shares[tops] > _own_shares(shares, words) + TIE
         if not improves.any():
             break
-        slots = np.where(improves, shares.argmax(axis=1), current)
-        words = slots[(slots != NO_WORD) & (slots < shares.shape[1] - 1)].astype(np.int32)
-    return texts, errors
+        slots = np.where(improves, shares.words[tops], _slots(words))
+        words = slots[slots != NO_WORD].astype(np.int32)
+    return _Descent(texts, errors, shares)
 
 
-def _slot(lattice: Forest, shares: Floats) -> dict[str, float]:
-    present = np.flatnonzero(shares)
-    ranked = present[np.argsort(-shares[present], kind="stable")].tolist()
-    return {
-        lattice.words[word] if word < len(lattice.words) else "": float(shares[word])
-        for word in ranked
-    }
+def _errors_in_list(posteriors: Posteriors, texts: list[Ints], bounds: Floats) -> Floats:
+    """Return the exact expected errors, where the lattice is a list. The bounds save time."""
+    graph = posteriors.forest.graph
+    entries = [row.tolist() for row in _rows(Sequences(graph.rhs_offsets, graph.rhs))]
+    distances = [
+        [Levenshtein.distance(words, entry, score_hint=int(1.25 * bound)) for entry in entries]
+        for words, bound in zip(map(np.ndarray.tolist, texts), bounds.tolist(), strict=True)
+    ]
+    return np.array(distances) @ posteriors.choices
+
+
+def _slots(words: Ints) -> Ints:
+    slots = np.full(2 * len(words) + 1, NO_WORD, np.int32)
+    slots[1::2] = words
+    return slots
+
+
+def _own_shares(shares: Shares, words: Ints) -> Floats:
+    """Return the share of what the text itself has in each slot."""
+    own, found = np.zeros(2 * len(words) + 1), shares.words == _slots(words)[shares.slots]
+    own[shares.slots[found]] = shares.shares[found]
+    return own
+
+
+def _spell(lattice: Forest, words: Integers) -> list[str]:
+    names = lattice.words
+    return ["" if word == NO_WORD else names[word] for word in words.tolist()]
+
+
+def _network(lattice: Forest, shares: Shares) -> tuple[dict[str, float], ...]:
+    entries = zip(_spell(lattice, shares.words), shares.shares.tolist(), strict=True)
+    return tuple(dict(islice(entries, size)) for size in np.bincount(shares.slots).tolist())

@@ -2,150 +2,238 @@
 
 The text is a row of slots, its words with an empty slot before, between and after them. Each
 state keeps one expected distance for each prefix of the slots, so the result is an upper bound.
+Of a long text, a state keeps only the prefixes that end near it, which can only raise the bound.
 """
+
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from forestmbr.core.arrays import Bytes, Floats, Ints
+from forestmbr.core.arrays import Bytes, Floats, Ints, Longs, offsets_of
 from forestmbr.core.errors import InputError
-from forestmbr.core.graph import Graph
 from forestmbr.core.jit import inplace_kernel, subkernel, wide
+from forestmbr.inference.align.band import Branches
+from forestmbr.inference.align.steps import NO_WORD, Steps, split_into_steps
 from forestmbr.inference.inside_outside import Posteriors
 
-NO_WORD = -1
-MAX_CELLS = 2**27
-"""The most slots times states, or times distinct words."""
+MARGIN = 16
+"""How many words the band reaches to either side of a state's place."""
+SHORT_TEXT, _FEW_CELLS = 250, 2**28
+"""A text of so many words gets no band, unless its slots times the steps are more than that."""
+_MOST_BYTES = 2**32
 
 # The paper's delta: a lattice word should rather fill an empty slot than fall between two.
 _BETWEEN_SLOTS = 1.0 + 1e-5
 # Equally good moves are taken in this order, whichever way rounding has tipped them.
 _FILL, _SKIP_WORD, _SKIP_SLOT = range(3)
 _ROUNDING = 1e-9
+_MULTIPLIER = np.uint64(0xD6E8FEB86659FD93)
+
+
+class Shares(NamedTuple):
+    """The probability of each word in each slot, where it is above 0.
+
+    The entries are sorted by slot, then by falling share, then by word, with ``NO_WORD`` last.
+    """
+
+    slots: Longs
+    words: Longs
+    shares: Floats
+
+
+class _Table(NamedTuple):
+    """State ``s`` has the slots from ``lows[s]`` up to ``highs[s]``, in ``cells[rows[s]:]``.
+
+    A step has a move for each slot from its source's low up to its target's high.
+    """
+
+    slots: Ints
+    lows: Longs
+    highs: Longs
+    rows: Longs
+    cells: Floats
+    moves: Bytes
+    scratch: Floats
 
 
 class Aligner:
     """Aligns texts with one lattice."""
 
     def __init__(self, posteriors: Posteriors) -> None:
-        self._posteriors = posteriors
-        self._longest_phrase = max(int(posteriors.forest.graph.word_counts.max()), 1)
+        self._forest, self._steps = posteriors.forest, split_into_steps(posteriors)
+        offsets, sources = self._steps.offsets, self._steps.sources
+        self._entries = offsets[1:] - offsets[:-1]
+        self._exits = np.bincount(sources, minlength=len(self._entries))
+        # Inside a chain of states, a row is read once and at once, so two rows serve them all.
+        self._passing = np.zeros(len(self._entries), np.bool_)
+        self._passing[:-1] = sources[offsets[1:-1]] == np.arange(len(self._entries) - 1)
+        self._passing &= self._exits == 1
+        self._room = 8
+        self.banded = False
+        """Whether any text so far was aligned within a band."""
 
     def expected_errors(self, words: Ints) -> float:
-        return float(self._forward(words)[1][-2, -1])
+        return self._forward(words)[0]
 
-    def align(self, words: Ints) -> tuple[float, Floats]:
-        """Return the expected errors, and the probability of each word in each slot.
+    def align(self, words: Ints) -> tuple[float, Shares]:
+        """Return the expected errors, and what fills each slot."""
+        errors, table = self._forward(words)
+        size, no_word = len(table.slots), len(self._forest.words)
+        while True:
+            keys = np.zeros(1 << (self._room * size).bit_length(), np.int64)
+            masses, empty = np.zeros(len(keys)), np.zeros(size)
+            table.cells.fill(0)
+            if _backward(self._steps, table, keys, masses, empty):
+                break
+            self._room *= 4
+        del table
+        (found,), (unfilled,) = masses.nonzero(), empty.nonzero()
+        keys = np.concatenate((keys[found], (unfilled << 32) + no_word))
+        masses = np.concatenate((masses[found], empty[unfilled]))
+        order = keys.argsort()
+        order = order[np.lexsort((-masses[order], keys[order] >> 32))]
+        slots, fillers = np.divmod(keys[order], 1 << 32)
+        fillers[fillers == no_word] = NO_WORD
+        return errors, Shares(slots - 1, fillers, masses[order])
 
-        The last column is that of no word.
-        """
-        slots, distances, rows, moves = self._forward(words)
-        forest = self._posteriors.forest
-        shares, flows = np.zeros((len(slots), len(forest.words) + 1)), np.zeros_like(distances)
-        _backward(
-            forest.graph, self._posteriors.choices, slots, distances, rows, moves, flows, shares
-        )
-        return float(distances[-2, -1]), shares[1:]
+    @cached_property
+    def _branches(self) -> Branches:
+        return Branches(self._steps)
 
-    def _forward(self, words: Ints) -> tuple[Ints, Floats, Floats, Bytes]:
-        forest = self._posteriors.forest
+    def _forward(self, words: Ints) -> tuple[float, _Table]:
         slots = np.full(2 * len(words) + 2, NO_WORD, np.int32)  # slots count from 1
         slots[2::2] = words
-        if len(slots) * max(forest.num_nodes, len(forest.words), self._longest_phrase) > MAX_CELLS:
+        lows, highs = self._band(words, len(slots))
+        widths = highs - lows
+        spare = int(widths.max())
+        rows = offsets_of(np.where(self._passing, 0, widths)) + 2 * spare
+        rows[:-1][self._passing] = (self._passing.nonzero()[0] & 1) * spare
+        moves = int(highs @ self._entries - lows @ self._exits)
+        if moves + 8 * rows[-1] > _MOST_BYTES:
             raise InputError(
-                f"lattice {forest.id} is too large to align with {len(words):,} words: "
+                f"lattice {self._forest.id} is too large to align with {len(words):,} words: "
                 "cut it into utterances, or prune it"
             )
-        # The extra last row stands for the empty path, where edges without a tail begin.
-        distances = np.zeros((forest.num_nodes + 1, len(slots)))
-        distances[-1] = np.cumsum(slots != NO_WORD)
-        rows, moves = (
-            np.empty((2, len(slots))),
-            np.empty((self._longest_phrase, len(slots)), np.uint8),
+        scratch = np.empty(len(slots))
+        table = _Table(
+            slots, lows, highs, rows, np.zeros(rows[-1]), np.empty(moves, np.uint8), scratch
         )
-        _forward(forest.graph, self._posteriors.choices, slots, distances, rows, moves)
-        return slots, distances, rows, moves
+        _forward(self._steps, table)
+        return float(table.cells[-1]), table
+
+    def _band(self, words: Ints, size: int) -> tuple[Longs, Longs]:
+        """Return each state's first slot and the one after its last. Along a path, firsts rise."""
+        if len(words) <= SHORT_TEXT and size * len(self._steps.words) <= _FEW_CELLS:
+            lows, highs = np.zeros(len(self._exits), np.int64), np.full(len(self._exits), size)
+        else:
+            self.banded |= len(words) > MARGIN
+            centres = 2 * self._branches.places(words).round().astype(np.int64)
+            lows = np.maximum(centres - 2 * MARGIN, 0)
+            highs = np.minimum(centres + 2 * MARGIN + 2, size)
+            _lower_to_successors(self._steps, lows)
+        highs[0] = 1
+        return lows, highs
+
+
+@inplace_kernel
+def _lower_to_successors(steps: Steps, lows: Longs) -> None:
+    for state in range(len(lows) - 1, 0, -1):
+        for source in steps.sources[steps.offsets[state] : steps.offsets[state + 1]]:
+            lows[source] = min(lows[source], lows[state])
 
 
 @subkernel
-def _advance(before: Floats, word: int, slots: Ints, after: Floats, moves: Bytes) -> None:
+def _advance(row: Floats, known: int, word: int, slots: Ints, moves: Bytes, before: Floats) -> None:
+    """Fill the row after a step from the one before. Past its ``known`` slots, that skips slots."""
     between = 0.0 if word == NO_WORD else _BETWEEN_SLOTS
-    distance = after[0] = before[0] + between
-    for slot in range(1, len(slots)):
-        fill, skip_word = before[slot - 1] + (slots[slot] != word), before[slot] + between
-        distance = after[slot] = min(min(fill, skip_word), distance + (slots[slot] != NO_WORD))
+    here = before[0]
+    distance = row[0] = here + between
+    moves[0] = _SKIP_WORD
+    for slot in range(np.uint64(1), np.uint64(len(slots))):
+        skip, fill = np.float64(slots[slot] != NO_WORD), here + (slots[slot] != word)
+        here = before[slot] if slot < np.uint64(known) else here + skip
+        skip_word = here + between
+        distance = row[slot] = min(min(fill, skip_word), distance + skip)
         tied = distance + _ROUNDING
-        moves[slot] = _FILL if fill <= tied else _SKIP_WORD if skip_word <= tied else _SKIP_SLOT
-
-
-@subkernel
-def _word(graph: Graph, edge: int, step: int) -> int:
-    """Return an arc's word at a step. An arc without words takes one step too, with no word."""
-    position = (
-        graph.rhs_offsets[edge] + graph.tail_offsets[edge + 1] - graph.tail_offsets[edge] + step
-    )
-    return wide(graph.rhs[position] if position < graph.rhs_offsets[edge + 1] else NO_WORD)
-
-
-@subkernel
-def _cross(
-    graph: Graph, edge: int, slots: Ints, distances: Floats, rows: Floats, moves: Bytes
-) -> tuple[int, int]:
-    """Returns an edge's source (-1 for none) and its steps. Step i leaves ``rows[i % 2]``."""
-    tails = graph.tail_offsets[edge + 1] - graph.tail_offsets[edge]
-    source = wide(graph.tails[graph.tail_offsets[edge]] if tails else -1)
-    steps = max(graph.rhs_offsets[edge + 1] - graph.rhs_offsets[edge] - tails, 1)
-    for step in range(steps):
-        before = rows[(step - 1) & 1] if step else distances[source]
-        _advance(before, _word(graph, edge, step), slots, rows[step & 1], moves[step])
-    return source, steps
+        moves[slot] = (fill > tied) * (_SKIP_WORD + (skip_word > tied))
 
 
 @inplace_kernel
-def _forward(
-    graph: Graph, choices: Floats, slots: Ints, distances: Floats, rows: Floats, moves: Bytes
-) -> None:
-    for node in range(len(distances) - 1):
-        total = distances[node]
-        for edge in range(graph.edge_offsets[node], graph.edge_offsets[node + 1]):
-            row = rows[(_cross(graph, edge, slots, distances, rows, moves)[1] - 1) & 1]
-            for slot in range(len(slots)):
-                total[slot] += choices[edge] * row[slot]
+def _forward(steps: Steps, table: _Table) -> None:
+    slots, lows, highs, rows, cells, moves, scratch = table
+    used = 0
+    for state in range(1, len(lows)):
+        total = cells[rows[state] : rows[state] + highs[state] - lows[state]]
+        for cell in range(len(total)):
+            total[cell] = 0.0
+        for step in range(steps.offsets[state], steps.offsets[state + 1]):
+            source, choice = steps.sources[step], steps.choices[step]
+            own = slots[lows[source] : highs[state]]
+            known, word = highs[source] - lows[source], wide(steps.words[step])
+            _advance(scratch, known, word, own, moves[used:], cells[rows[source] :])
+            used += len(own)
+            row = scratch[lows[state] - lows[source] :]
+            for cell in range(len(total)):
+                total[cell] += choice * row[cell]
 
 
 @inplace_kernel
-def _backward(
-    graph: Graph,
-    choices: Floats,
-    slots: Ints,
-    distances: Floats,
-    rows: Floats,
-    moves: Bytes,
-    flows: Floats,
-    shares: Floats,
-) -> None:
-    """Send the probability back along the forward pass's moves, and note what fills each slot."""
-    flows[-2, -1] = 1.0
-    for node in range(len(distances) - 2, -1, -1):
-        for edge in range(graph.edge_offsets[node], graph.edge_offsets[node + 1]):
-            source, steps = _cross(graph, edge, slots, distances, rows, moves)
-            flow = rows[0]
-            for slot in range(len(slots)):
-                flow[slot] = choices[edge] * flows[node, slot]
-            for step in range(steps - 1, -1, -1):
-                word, filled = _word(graph, edge, step), 0.0
-                for slot in range(len(slots) - 1, 0, -1):
-                    mass, flow[slot], filled = flow[slot], filled, 0.0
-                    if moves[step, slot] == _FILL:
-                        shares[slot, word] += mass
-                        filled = mass
-                    elif moves[step, slot] == _SKIP_WORD:
-                        flow[slot] += mass
-                    else:
-                        shares[slot, NO_WORD] += mass
-                        flow[slot - 1] += mass
-                flow[0] += filled
-            for slot in range(len(slots)):
-                flows[source, slot] += flow[slot]
-    for slot in range(len(slots) - 1, 0, -1):
-        shares[slot, NO_WORD] += flows[-1, slot]
-        flows[-1, slot - 1] += flows[-1, slot]
+def _backward(steps: Steps, table: _Table, keys: Longs, masses: Floats, empty: Floats) -> bool:
+    """Send the probability back along the moves, and note what fills each slot.
+
+    The cells hold the flows. Words go into a hash table; returns whether that had room.
+    """
+    _, lows, highs, rows, cells, moves, _ = table
+    used, room = len(moves), len(keys) // 2
+    cells[-1] = 1.0
+    for state in range(len(lows) - 1, 0, -1):
+        flows = cells[rows[state] : rows[state] + highs[state] - lows[state]]
+        first, last = 0, len(flows) - 1
+        while first <= last and flows[first] == 0:
+            first += 1
+        while first <= last and flows[last] == 0:
+            last -= 1
+        first, last = first + lows[state], last + lows[state]
+        for step in range(steps.offsets[state + 1] - 1, steps.offsets[state] - 1, -1):
+            source, word, choice = steps.sources[step], steps.words[step], steps.choices[step]
+            low, top = lows[source], highs[source] - 1
+            used -= highs[state] - low
+            slot, filled, skipped, beyond = last, 0.0, 0.0, 0.0
+            while slot >= low and (slot >= first or filled + skipped + beyond > 0):
+                mass = skipped + (choice * flows[slot - lows[state]] if slot >= first else 0.0)
+                leaving, filled, skipped = filled + beyond, 0.0, 0.0
+                move = moves[used + slot - low]
+                if move == _SKIP_WORD:
+                    leaving += mass
+                elif move == _SKIP_SLOT:
+                    skipped = mass
+                    empty[slot] += mass
+                elif word == NO_WORD:
+                    filled = mass
+                    empty[slot] += mass
+                elif mass > 0:
+                    filled = mass
+                    room -= _add(keys, masses, (slot << 32) + word, mass)
+                    if room == 0:
+                        return False
+                beyond = leaving if slot > top else 0.0
+                empty[slot] += beyond
+                if slot <= top:
+                    cells[rows[source] + slot - low] += leaving
+                slot -= 1
+        for slot in range(first, last + 1):
+            flows[slot - lows[state]] = 0.0
+    return True
+
+
+@subkernel
+def _add(keys: Longs, masses: Floats, key: int, mass: float) -> bool:
+    """Returns whether the key is new."""
+    place = wide((np.uint64(key) * _MULTIPLIER) >> np.uint64(32)) & (len(keys) - 1)
+    while keys[place] and keys[place] != key:
+        place = (place + 1) & (len(keys) - 1)
+    new: bool = keys[place] == 0
+    keys[place] = key
+    masses[place] += mass
+    return new

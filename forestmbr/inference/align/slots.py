@@ -15,7 +15,6 @@ from forestmbr.core.arrays import Floats, Ints, Longs, Sequences
 from forestmbr.core.errors import InputError
 from forestmbr.core.jit import kernel
 from forestmbr.core.vocabulary import Vocabulary
-from forestmbr.inference.align.expected_errors import MAX_CELLS
 
 EMPTY = 0
 """The id of a vote for no word."""
@@ -24,6 +23,7 @@ EMPTY = 0
 _GAP = 0.55
 _FILL, _SKIP_SLOT, _NEW_SLOT = range(3)
 _ROUNDING = 1e-9
+_MOST_CELLS = 2**25
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def align_slots(texts: Sequence[Sequence[str]], weights: Floats) -> Slots:
     vocabulary = Vocabulary([""])
     encoded, words = vocabulary.encode(texts), list(vocabulary)
     longest = int(encoded.lengths.max())
-    if max(len(words), longest) ** 2 > MAX_CELLS // 4:
+    if max(len(words), longest) ** 2 > _MOST_CELLS:
         raise InputError(
             f"texts of {longest:,} words, {len(words) - 1:,} of them distinct, are too long "
             "to align: cut them into sentences or paragraphs"
