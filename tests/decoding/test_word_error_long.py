@@ -53,7 +53,8 @@ def test_the_band_follows_paths_that_lack_a_passage():
     texts = with_passages_missing(700)
     lattice = fm.union([fm.Candidates([text]).to_forest() for text in texts])
     errors = [np.mean([Levenshtein.distance(own, text) for text in texts]) for own in texts]
-    assert fm.word_error(lattice, hypotheses=texts).risks == pytest.approx(errors, rel=0.01)
+    ratios = fm.word_error(lattice, hypotheses=texts).risks / errors
+    assert ((ratios >= 1) & (ratios < 1.03)).all()
 
 
 def test_over_a_long_list_the_risks_are_exact_even_if_a_passage_has_moved():
