@@ -1,5 +1,6 @@
 """Exact MBR over many short lists, beside fastchrf's approximation: CPU time on one thread.
 
+Each side is timed once, with its kernels compiled.
 ``python -m benchmarks.short_lists 2000 sizes`` runs one part, on fewer lists than 20,000.
 """
 
@@ -78,7 +79,7 @@ def sizes(count, _):
         for metric in "chrf", "bleu":
             alone = [fm.mbr(texts, metric=metric).text for texts in lists[:CHECKED]]
             assert choices(lists[:CHECKED], metric=metric) == alone
-            ours = min(seconds(functools.partial(choices, lists, metric=metric))[0] for _ in "ab")
+            ours = seconds(functools.partial(choices, lists, metric=metric))[0]
             rows.append(
                 [f"{share:,} of {name}", f"{theirs:.1f} s", *row(metric, ours, theirs, share)]
             )
@@ -121,9 +122,10 @@ def inputs(count, folder):
     output, expected, rows = folder / "out.txt", choices(lists, metric="chrf"), []
     for name, arguments in commands.items():
         command = *arguments, "--metric", "chrf", "-j", 1, "-o", output
-        ours = min(run(OURS, *command).cpu for _ in "ab")
+        if b"compiling" in (cost := run(OURS, *command)).messages:
+            cost = run(OURS, *command)
         assert output.read_text("utf-8").split("\n")[:-1] == expected, name
-        rows.append(row(name, ours, theirs, count))
+        rows.append(row(name, cost.cpu, theirs, count))
     title = f"The command on {count:,} lists of 16, beside {theirs:.1f} s of aggregate_chrf"
     report(title, ["Input", "Whole process", "A list", "Ratio"], rows)
 

@@ -21,6 +21,8 @@ from forestmbr.core.texts import TextsLike, as_texts, on_host
 from forestmbr.core.units import UNITS, Units
 from forestmbr.core.vocabulary import Vocabulary
 
+_KINDS, _WEIGHTINGS = get_args(Kind), get_args(Weighting)
+
 
 class Candidates:
     """Texts, as strings, token lists or token ids, with their scores or counts.
@@ -55,7 +57,7 @@ class Candidates:
     ) -> None:
         self.id = str(id)
         self.kind: Kind = kind or ("samples" if scores is None else "derivations")
-        check_choice("kind", self.kind, get_args(Kind))
+        check_choice("kind", self.kind, _KINDS)
         check_choice("units", units or "text", UNITS)
         if units in (None, "tokens"):
             self.entries = self._symbols = as_texts(texts, units=units, pad_id=pad_id)
@@ -133,7 +135,7 @@ class Candidates:
         ``scores``, the default otherwise, adds them, and ``average`` adds them per token.
         """
         weighting = weighting or ("counts" if self.kind == "samples" else "scores")
-        check_choice("weighting", weighting, get_args(Weighting))
+        check_choice("weighting", weighting, _WEIGHTINGS)
         weights = np.zeros(len(self))
         if weighting != "uniform" and self.counts is not None:
             with np.errstate(divide="ignore"):
@@ -150,7 +152,9 @@ class Candidates:
 
     def scaled(self, scale: float) -> Candidates:
         """Multiply every score."""
-        return self if self.scores is None else self._rescored(scale_scores(self.scores, scale))
+        if self.scores is None or scale == 1:
+            return self
+        return self._rescored(scale_scores(self.scores, scale))
 
     def with_word_reward(self, reward: float) -> Candidates:
         """Add to the score for every word."""

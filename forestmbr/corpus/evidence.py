@@ -62,6 +62,8 @@ class Case:
     @cached_property
     def evidence(self) -> Item:
         """The systems as one distribution, each by its weight."""
+        if self.weights is None and len(self.systems) == 1:
+            return self.systems[0]
         _, parts, shares = zip(*self._parts, strict=True)
         evidence: Item = union(parts, system_weights=shares) if self.systems[1:] else parts[0]
         return evidence

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from forestmbr.core.candidates import Candidates
@@ -84,5 +85,5 @@ def _view(rule: str, options: dict[str, Any]) -> View:
 
 
 def _count(symbols: Sequence[str], order: int) -> Counter[tuple[str, ...]]:
-    spans = ((start, n) for n in range(1, order + 1) for start in range(len(symbols) - n + 1))
-    return Counter(tuple(symbols[start : start + n]) for start, n in spans)
+    shifted = [symbols[start:] for start in range(order)]
+    return Counter(chain(*(zip(*shifted[:n], strict=False) for n in range(1, order + 1))))

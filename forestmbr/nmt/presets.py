@@ -74,9 +74,9 @@ def _on_lattice(
     """Decide on the recombined lattice, as `decode` does on stored histories."""
     from forestmbr.nmt.beam_rules import beam_lattice
 
+    decide = batch.decider(rule, options)
     return batch.decided(
-        beam,
-        lambda history: batch.apply(rule, beam_lattice(history, scale, word_reward, join), options),
+        beam, lambda history: decide(beam_lattice(history, scale, word_reward, join))
     )
 
 
@@ -99,7 +99,8 @@ def _mbr(
     if options.keys() & _LATTICE_OPTIONS:
         return _on_lattice("mbr", batch, beam=beam, metric=metric, **options)
     options = {"metric": metric or defaults.PAPER_METRIC, "weighting": "average"} | options
-    return batch.decided(beam, lambda history: batch.apply("mbr", history.candidates(), options))
+    decide = batch.decider("mbr", options)
+    return batch.decided(beam, lambda history: decide(history.candidates()))
 
 
 @_preset("consensus")

@@ -296,18 +296,19 @@ class Batch:
         self._translator, self._prompts = translator, list(sources.values())
         self._sources = {str(position): text_of(source) for position, source in sources.items()}
 
-    def apply(
-        self, name: str, evidence: Forest | Candidates, options: Mapping[str, Any]
-    ) -> Decision:
-        """Apply a rule of the catalog to one source's evidence."""
-        rule, defaults = Rule(name, options), RULES[name].defaults
+    def decider(
+        self, name: str, options: Mapping[str, Any]
+    ) -> Callable[[Forest | Candidates], Decision]:
+        """Return what applies a rule of the catalog to each source's evidence."""
+        rule, defaults, nbest = Rule(name, options), RULES[name].defaults, self._translator.nbest
         device = (
             self._device(options.get("metric") or defaults["metric"])
             if "device" in defaults
             else None
         )
-        source, nbest = self._sources[evidence.id], self._translator.nbest
-        return rule.apply(evidence, source=source, nbest=nbest, device=device)
+        return lambda evidence: rule.apply(
+            evidence, source=self._sources[evidence.id], nbest=nbest, device=device
+        )
 
     def decided(self, beam: int, decide: Callable[[BeamHistory], Decision]) -> list[Translation]:
         """Search with a beam, and decide from each history."""
@@ -333,10 +334,10 @@ class Batch:
         else:
             draw = warped_draw(model, seeds, warpers, translator.model.device)
         lists = sampled(model, draw, len(seeds), samples, spelling.units, spelling.tidy_spaces)
-        translations = []
+        translations, decide = [], self.decider(rule, options)
         for id, drawn in zip(self._sources, lists, strict=True):
             drawn.id = id
-            decision = replace(self.apply(rule, drawn, options), rule="sampling")
+            decision = replace(decide(drawn), rule="sampling")
             translations.append(Translation(decision, samples=drawn))
         return translations
 

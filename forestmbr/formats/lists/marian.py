@@ -11,8 +11,8 @@ import numpy as np
 from forestmbr.core.candidates import Candidates
 from forestmbr.core.units import split_tokens
 from forestmbr.formats.lists.candidates import make_list, sentences, with_hints
+from forestmbr.formats.lists.features import list_features
 from forestmbr.formats.options import Options
-from forestmbr.formats.scan.feature_fields import parse_features
 from forestmbr.formats.scan.numbers import parse_numbers
 from forestmbr.formats.scan.sentences import cut_lists
 from forestmbr.formats.scan.source import Source
@@ -42,7 +42,7 @@ def _sentence(
         texts.append("|||".join(text).strip(" \t"))
     # The total may be divided by the length, so it only shows that the line is whole.
     parse_numbers([row[-1] for row in rows], locate)
-    features = parse_features([row[-2] for row in rows], locate)
+    features = list_features([row[-2] for row in rows], locate)
     features.check(locate)
     return make_list(
         texts,

@@ -9,8 +9,9 @@ from forestmbr.core.candidates import Candidates
 from forestmbr.core.errors import InputError, warn
 from forestmbr.core.forest import Forest
 from forestmbr.formats.lists.candidates import make_list, sentences
+from forestmbr.formats.lists.features import list_features
 from forestmbr.formats.options import Options
-from forestmbr.formats.scan.feature_fields import check_feature_name, parse_features
+from forestmbr.formats.scan.feature_fields import check_feature_name
 from forestmbr.formats.scan.numbers import parse_numbers
 from forestmbr.formats.scan.sentences import cut_lists
 from forestmbr.formats.scan.source import Source, quoted
@@ -42,7 +43,7 @@ def read(source: Source, options: Options) -> Iterator[Candidates]:
             units="tokens",
             kind="derivations",
             scores=scores[:size],
-            features=parse_features(fields[:size], locate),
+            features=list_features(fields[:size], locate),
         )
 
 

@@ -23,6 +23,8 @@ from forestmbr.formats.scan.json_values import is_list_of
 
 Record = Mapping[str, Any]
 
+_OWN_NAMES = {role: role for role in FIELDS}
+
 
 class Row(NamedTuple):
     """A record as a reader yields it."""
@@ -38,7 +40,7 @@ class Row(NamedTuple):
 class Fields:
     def __init__(self, options: Options) -> None:
         self.renamed = options.field_names or {}
-        self.names = {role: self.renamed.get(role, role) for role in FIELDS}
+        self.names = {**_OWN_NAMES, **self.renamed}
         self._keep_cut_off = options.keep_cut_off
 
     def value(self, record: Record, role: str, *, needed: bool = False) -> Any:
