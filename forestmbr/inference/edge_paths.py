@@ -5,11 +5,18 @@ from functools import partial
 
 import numpy as np
 
-from forestmbr.core.arrays import Ints
+from forestmbr.core.arrays import Ints, Sequences
 from forestmbr.core.derivation import Derivations
 from forestmbr.core.forest import Forest
 from forestmbr.core.graph import Graph
 from forestmbr.core.jit import inplace_kernel
+
+
+def derivation_along(forest: Forest, path: Ints) -> Derivations:
+    """The one derivation whose edges are at these positions, in preorder."""
+    text = _spell(forest, path)
+    texts = Sequences(np.array([0, len(text)]), text)
+    return Derivations(forest, forest.scores[path].sum(keepdims=True), texts, [path].__getitem__)
 
 
 def extended(known: Derivations, paths: Sequence[Ints]) -> Derivations:

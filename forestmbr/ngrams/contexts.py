@@ -19,7 +19,7 @@ CONTEXT = np.dtype([("score", np.float64), *_PLACES], align=True)
 SPLIT_EDGE = np.dtype(
     [("score", np.float64), *((name, np.int32) for name in ("edge", "first", "second", "head"))]
 )
-EXACT, PRUNED, FULL = range(3)
+EXACT, PRUNED, FULL, OVER_BUDGET = range(4)
 WIDEST_BEAM = 64
 _HARMONIC = 5  # above 1 + 1/2 + ... + 1/WIDEST_BEAM, so it bounds an edge's pairs per unit of beam
 
@@ -29,7 +29,8 @@ _State: TypeAlias = tuple[int, int, bool, float]  # a context, and the gain so f
 class Automaton(NamedTuple):
     table: NgramTable
     suffixes: Ints
-    symbols: Ints  # each n-gram, spelled in a row
+    ranked: Longs  # the n-grams by rising order
+    symbols: Ints  # each n-gram, spelled in a row; a lattice needs no columns
     ends_one: Bools  # whether it is a proper suffix of another
     as_ending: Ints  # its longest suffix that is a proper prefix of another
     gains: Floats  # of the n-gram and its suffixes: what reading its last word earns
@@ -50,6 +51,29 @@ class Split(NamedTuple):
     new_contexts: Records
     new_edges: Records
     slots: Ints
+    best_only: bool  # whether a context keeps just its best edge
+
+
+@inplace_kernel
+def describe_ngrams(automaton: Automaton, begins_one: Bools) -> None:
+    """Fill the automaton's columns that no gain changes."""
+    table, suffixes, ranked, symbols, ends_one, as_ending, _, _ = automaton
+    for ngram in range(1, len(suffixes)):
+        ends_one[suffixes[ngram]] = begins_one[table.prefixes[ngram]] = True
+        if symbols.shape[1]:
+            for step in range(table.orders[ngram] - 1):
+                symbols[ngram, step] = symbols[table.prefixes[ngram], step]
+            symbols[ngram, table.orders[ngram] - 1] = table.last_symbols[ngram]
+    for ngram in ranked:
+        as_ending[ngram] = ngram if begins_one[ngram] else as_ending[suffixes[ngram]]
+
+
+@inplace_kernel
+def set_gains(automaton: Automaton, own_gains: Floats) -> None:
+    table, suffixes, ranked, _, _, _, gains, inner_gains = automaton
+    for ngram in ranked:
+        gains[ngram] = own_gains[ngram] + gains[suffixes[ngram]]
+        inner_gains[ngram] = inner_gains[table.prefixes[ngram]] + gains[ngram]
 
 
 @subkernel
@@ -133,13 +157,19 @@ def _choices(graph: Graph, split: Split, edge: int, tail: int) -> tuple[int, int
 
 @inplace_kernel
 def split_nodes(
-    graph: Graph, scores: Floats, follows: Bools, automaton: Automaton, beam: int, split: Split
+    graph: Graph,
+    scores: Floats,
+    follows: Bools,
+    automaton: Automaton,
+    beam: int,
+    budget: int,
+    split: Split,
 ) -> int:
     """Split each node into its contexts, and fill ``split`` with them and their edges.
 
     With a beam, combine ranks i and j only if i * j is within it, as cube pruning would.
     """
-    outcome, root = EXACT, len(follows) - 1
+    outcome, root, spent = EXACT, len(follows) - 1, 0
     split.firsts[0] = split.edge_offsets[0] = 0
     for node in range(len(follows)):
         most = 0
@@ -147,6 +177,8 @@ def split_nodes(
             rows = _choices(graph, split, edge, wide(0))[1]
             columns = _choices(graph, split, edge, wide(1))[1]
             most += min(rows * columns, _HARMONIC * beam) if beam else rows * columns
+        if spent + most > budget and not beam:
+            return OVER_BUDGET
         if split.edge_offsets[split.firsts[node]] + most > len(split.edges):
             return FULL
         mask = 1
@@ -174,13 +206,19 @@ def split_nodes(
                             tail = first_column + column
                     left, right, whole, gain = state
                     head = _place(split, mask, count, left, right * (node != root), whole)
-                    count += head == count
-                    context, new = split.new_contexts[head], split.new_edges[num_edges]
+                    context, index = split.new_contexts[head], num_edges
+                    count, spent = count + (head == count), spent + 1
+                    if split.best_only and context["edges"]:
+                        if gain + below <= context["score"]:
+                            continue
+                        index = head
+                    else:
+                        context["edges"] += 1
+                        num_edges += 1
                     context["score"] = max(context["score"], gain + below)
-                    context["edges"] += 1
+                    new = split.new_edges[index]
                     new["score"], new["edge"], new["head"] = gain, edge, head
                     new["first"], new["second"] = first_row + row, first_column + column
-                    num_edges += 1
         if beam and count > beam:
             outcome = PRUNED
         _keep(split, node, count, num_edges, beam)
@@ -202,3 +240,18 @@ def link_contexts(graph: Graph, edges: Records, split: Graph) -> None:
                 tail += 1
             symbol += 1
         split.rhs_offsets[index + 1], split.tail_offsets[index + 1] = symbol, tail
+
+
+@inplace_kernel
+def trace_best(graph: Graph, split: Split, stack: Ints, path: Ints) -> int:
+    """List in preorder the forest's edges that a ``best_only`` split kept, and count them."""
+    stack[0], depth, length = split.firsts[-1] - 1, 1, 0
+    while depth:
+        depth -= 1
+        best = split.edges[stack[depth]]
+        edge = path[length] = best["edge"]
+        length += 1
+        for tail in range(graph.tail_offsets[edge + 1] - graph.tail_offsets[edge] - 1, -1, -1):
+            stack[depth] = best["second"] if tail else best["first"]
+            depth += 1
+    return length

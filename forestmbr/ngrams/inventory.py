@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forestmbr.core.arrays import Bools, Floats, Ints
+from forestmbr.core.arrays import Bools, Floats, Ints, Longs
 from forestmbr.core.jit import inplace_kernel
 from forestmbr.inference.inside_outside import Posteriors, inside_outside
 from forestmbr.inference.pruning import prune
@@ -51,11 +51,16 @@ def take_inventory(posteriors: Posteriors, order: int) -> Inventory:
     return Inventory(*total_counts(posteriors, table), complete=False)
 
 
+def by_order(table: NgramTable) -> Longs:
+    """The n-grams from the shortest to the longest, without ``EMPTY``."""
+    orders = table.orders[: table.size]
+    return np.argsort(orders.astype(np.min_scalar_type(orders.max())), kind="stable")[1:]
+
+
 def suffixes_of(table: NgramTable) -> Ints:
     """Each n-gram without its first symbol; failing that, its longest suffix in the table."""
     suffixes = np.zeros(table.size, np.int32)
-    for order in range(2, table.orders[: table.size].max() + 1):
-        _link(table, order, suffixes)
+    link_suffixes(table, by_order(table), suffixes)
     return suffixes
 
 
@@ -72,14 +77,14 @@ def values_at(values: Floats, ids: Ints) -> Floats:
 
 
 @inplace_kernel
-def _link(table: NgramTable, order: int, suffixes: Ints) -> None:
-    for ngram in range(len(suffixes)):
-        if table.orders[ngram] == order:
-            context, suffix = table.prefixes[ngram], ABSENT
-            while suffix == ABSENT and context != EMPTY:
-                context = suffixes[context]
-                suffix = find(table, context, table.last_symbols[ngram])
-            suffixes[ngram] = max(suffix, EMPTY)
+def link_suffixes(table: NgramTable, ngrams: Longs, suffixes: Ints) -> None:
+    """Fill in `suffixes_of` for these n-grams, each after the shorter ones that it needs."""
+    for ngram in ngrams:
+        context, suffix = table.prefixes[ngram], ABSENT
+        while suffix == ABSENT and context != EMPTY:
+            context = suffixes[context]
+            suffix = find(table, context, table.last_symbols[ngram])
+        suffixes[ngram] = max(suffix, EMPTY)
 
 
 @inplace_kernel

@@ -1,5 +1,6 @@
 """Path posteriors: the probability that a derivation contains an n-gram at least once."""
 
+import itertools
 from collections.abc import Callable
 from functools import partial
 
@@ -14,7 +15,7 @@ from forestmbr.ngrams.automaton import match_probabilities
 from forestmbr.ngrams.counting import total_counts
 from forestmbr.ngrams.first_matches import FirstMatches
 from forestmbr.ngrams.ids import NgramValues, Request, named_values, number_request
-from forestmbr.ngrams.inventory import Inventory, suffixes_of
+from forestmbr.ngrams.inventory import Inventory, link_suffixes
 from forestmbr.ngrams.table import EMPTY, NgramTable
 
 MATCHING_BUDGET = 1_000_000_000
@@ -91,11 +92,16 @@ def _posteriors(
     if posteriors.forest.is_lattice:
         match = FirstMatches(posteriors, table)
         affordable = _LATTICE_ADVANTAGE * budget / max(match.edges, 1)
-    values, excess, exact = np.minimum(counts, 1.0), counts.copy(), True
-    orders, suffixes = table.orders[: table.size], suffixes_of(table)
-    values[EMPTY], excess[EMPTY] = 1.0, np.inf
-    for order in range(1, orders.max() + 1):
-        level = np.flatnonzero(orders == order)
+    values, excess, exact = np.minimum(counts, 1.0), np.zeros(table.size), True
+    values[EMPTY], excess[EMPTY], least = 1.0, np.inf, tolerances[counts > 0].min(initial=np.inf)
+    level, suffixes = np.array([EMPTY]), np.zeros(table.size, np.int32)
+    for order in itertools.count(1):
+        repeats = np.zeros(table.size, np.bool_)
+        repeats[level] = excess[level] > least
+        level = 1 + np.flatnonzero(repeats.take(table.prefixes[1 : table.size]))
+        if not len(level):
+            break
+        link_suffixes(table, level, suffixes)
         parts = table.prefixes[level], suffixes[level]
         excess[level] = room = np.minimum(counts[level], np.minimum(*excess.take(parts)))
         ngrams = level[room > tolerances[level]]

@@ -8,34 +8,38 @@ import numpy as np
 from forestmbr.core.arrays import Floats, frozen
 from forestmbr.core.derivation import Derivations
 from forestmbr.core.forest import Forest, Origins
-from forestmbr.core.graph import Graph, check_size
+from forestmbr.core.graph import MAX_ITEMS, Graph, check_size
 from forestmbr.core.scores import MAX_SCORE, scale_scores
 from forestmbr.inference.binarizing import binarized
+from forestmbr.inference.edge_paths import derivation_along
 from forestmbr.inference.kbest import best_derivations
+from forestmbr.inference.viterbi import largest_derivation
 from forestmbr.ngrams.budget import BUDGET
 from forestmbr.ngrams.contexts import (
     CONTEXT,
     EXACT,
     FULL,
+    OVER_BUDGET,
     SPLIT_EDGE,
     WIDEST_BEAM,
     Automaton,
     Split,
+    describe_ngrams,
     link_contexts,
+    set_gains,
     split_nodes,
+    trace_best,
 )
 from forestmbr.ngrams.fragments import continuations
-from forestmbr.ngrams.inventory import suffixes_of
+from forestmbr.ngrams.inventory import by_order, link_suffixes
 from forestmbr.ngrams.table import NgramTable
-
-"""The most edges that an exact search may split a forest into."""
 
 # Too small to outweigh a difference in gain, but among equals it prefers the model's choice.
 _TIE_BREAK, _TIE_BREAK_RANGE = 1e-13, 1e3
 
 
 class Found(NamedTuple):
-    """Distinct strings by falling gain, which is their score. Their edge ids are the forest's."""
+    """Distinct strings by falling gain. Their edge ids are the forest's."""
 
     derivations: Derivations
     exact: bool
@@ -50,18 +54,15 @@ class NgramSearch:
     def __init__(self, forest: Forest, table: NgramTable) -> None:
         self._forest = binarized(forest)
         self._follows = continuations(self._forest.graph)
-        size, orders, suffixes = table.size, table.orders[: table.size], suffixes_of(table)
-        self._levels = [np.flatnonzero(orders == n) for n in range(1, orders.max() + 1)]
+        size, ranked = table.size, by_order(table)
+        suffixes, as_ending = np.zeros((2, size), np.int32)
+        link_suffixes(table, ranked, suffixes)
+        symbols = np.empty((size, table.orders[:size].max() * self._follows.any()), np.int32)
         ends_one, begins_one = np.zeros((2, size), np.bool_)
-        ends_one[suffixes], begins_one[table.prefixes[1:size]] = True, True
-        as_ending, symbols = np.zeros(size, np.int32), np.empty((size, len(self._levels)), np.int32)
-        for order, level in enumerate(self._levels, 1):
-            as_ending[level] = np.where(begins_one[level], level, as_ending[suffixes[level]])
-            symbols[level, :order] = table.spell(level, order)
-        gains, inner_gains = np.zeros((2, size))
         self._automaton = Automaton(
-            table, suffixes, symbols, ends_one, as_ending, gains, inner_gains
+            table, suffixes, ranked, symbols, ends_one, as_ending, *np.zeros((2, size))
         )
+        describe_ngrams(self._automaton, begins_one)
 
     def best(
         self,
@@ -77,24 +78,26 @@ class NgramSearch:
 
         Without a beam the search is exact within the budget, and past it takes a beam that fits.
         """
-        forest, automaton = self._forest, self._automaton
-        for level in self._levels:
-            automaton.gains[level] = gains[level] + automaton.gains[automaton.suffixes[level]]
-            before = automaton.inner_gains[automaton.table.prefixes[level]]
-            automaton.inner_gains[level] = before + automaton.gains[level]
+        forest = self._forest
+        set_gains(self._automaton, np.ascontiguousarray(gains))
         scores = scale_scores(forest.scores, model_weight) + word_gain * forest.graph.word_counts
         scores += _TIE_BREAK * forest.scores.clip(-_TIE_BREAK_RANGE, _TIE_BREAK_RANGE)
         # An overflow could rule out every derivation, and leave the split forest without a root.
         np.clip(scores, -MAX_SCORE, MAX_SCORE, out=scores, where=forest.scores > -np.inf)
 
-        outcome, split = self._split(scores, min(beam or 0, WIDEST_BEAM), budget)
-        if outcome == FULL:
+        outcome, split = self._split(scores, min(beam or 0, WIDEST_BEAM), budget, n == 1)
+        if outcome == OVER_BUDGET:
             beam = min(max(budget // (2 * forest.num_edges), 2), WIDEST_BEAM)
-            outcome, split = self._split(scores, beam, budget)
-        return Found(best_derivations(self._as_forest(split), n, unique=True), outcome == EXACT)
+            outcome, split = self._split(scores, beam, budget, n == 1)
+        if n > 1:
+            return Found(best_derivations(self._as_forest(split), n, unique=True), outcome == EXACT)
+        most = largest_derivation(forest) if self._follows.any() else forest.num_nodes
+        stack, path = np.empty((2, most + 1), np.int32)
+        path = path[: trace_best(forest.graph, split, stack, path)]
+        return Found(derivation_along(forest, path), outcome == EXACT)
 
-    def _split(self, scores: Floats, beam: int, budget: int) -> tuple[int, Split]:
-        graph = self._forest.graph
+    def _split(self, scores: Floats, beam: int, budget: int, best_only: bool) -> tuple[int, Split]:
+        graph, budget = self._forest.graph, min(int(budget), MAX_ITEMS + 1)
         room = (2 * beam or 24) * graph.num_edges + 2**12
         while True:
             room = room if beam else min(room, budget)
@@ -107,9 +110,11 @@ class NgramSearch:
                 np.empty(room, CONTEXT),
                 np.empty(room, SPLIT_EDGE),
                 np.empty(4 * room + 2, np.int32),
+                best_only,
             )
-            outcome = split_nodes(graph, scores, self._follows, self._automaton, beam, split)
-            if outcome != FULL or (room == budget and not beam):
+            automaton = self._automaton
+            outcome = split_nodes(graph, scores, self._follows, automaton, beam, budget, split)
+            if outcome != FULL:
                 return outcome, split
             room *= 8
 

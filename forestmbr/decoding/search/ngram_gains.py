@@ -10,6 +10,7 @@ from forestmbr.core.decision import Decision
 from forestmbr.core.errors import InputError, check_count
 from forestmbr.core.forest import Forest
 from forestmbr.core.scores import MAX_SCORE, scale_scores
+from forestmbr.decoding.abridging import abridged
 from forestmbr.decoding.expectations import forest_in_units, hypotheses_in_units
 from forestmbr.decoding.options import Search
 from forestmbr.decoding.problem import Evidence, pose
@@ -17,7 +18,7 @@ from forestmbr.decoding.search.boundaries import bounded_forest, bounded_texts
 from forestmbr.decoding.search.space import search_space, searches_forest, with_found
 from forestmbr.inference.evidence import as_forest
 from forestmbr.inference.inside_outside import Posteriors, inside_outside
-from forestmbr.metrics.protocols import check_order
+from forestmbr.metrics.protocols import View, check_order
 from forestmbr.metrics.splitting import Words
 from forestmbr.ngrams.counting import total_counts
 from forestmbr.ngrams.inventory import Inventory, take_inventory, translate, values_at
@@ -86,10 +87,13 @@ class NgramRule:
                 problem = pose(problem.evidence, choices, k=k)
             problem = with_found(problem, found.derivations)
 
-        texts = hypotheses_in_units(problem, known, splitter)
+        short = abridged(problem, View(splitter, self.order))
+        texts = hypotheses_in_units(short or problem, known, splitter)
         gains, exact = self._ngram_gains(texts, posteriors, weighed)
         approximations += [] if exact else ["posteriors"]
         gains += self.constant + self.word_gain * texts.lengths
+        if short:  # the base text, and then what each hypothesis has in place of what
+            gains = gains[0] + (gains[1::2] - gains[2::2])
         if self.model_weight:
             if problem.hypotheses.scores is None:
                 raise InputError("a model weight needs hypotheses that have scores")
