@@ -44,6 +44,16 @@ def confusion_network(words, seed=0):
     return _lattice(slots, slots + 1, labels, scores)
 
 
+def sausage(words, seed=0):
+    """As Kaldi writes them: every slot may be empty, and every other one most likely is."""
+    random = np.random.default_rng(seed)
+    labels = zipf_words(random, (2 * words, 3))
+    labels[::2, 0] = labels[1::2, 2] = -1
+    scores = -random.exponential([0.1, 3.0, 5.0], labels.shape)
+    slots = np.arange(2 * words).repeat(3)
+    return _lattice(slots, slots + 1, labels.ravel(), scores.ravel())
+
+
 def pinched_lattice(words, seed=0):
     """Up to four states wide, with a state that every path passes about every eight words."""
     random = np.random.default_rng(seed)
@@ -56,7 +66,12 @@ def wide_lattice(words, seed=0):
     return _trellis(np.random.default_rng(seed), np.full(words + 1, 4))
 
 
-SHAPES = {"confusion": confusion_network, "pinched": pinched_lattice, "wide": wide_lattice}
+SHAPES = {
+    "confusion": confusion_network,
+    "sausage": sausage,
+    "pinched": pinched_lattice,
+    "wide": wide_lattice,
+}
 
 
 def noisy_copies(words, copies=32, error_rate=0.1, seed=0):
