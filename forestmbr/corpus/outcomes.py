@@ -22,6 +22,7 @@ from forestmbr.core.errors import (
 from forestmbr.core.origin import Origin
 from forestmbr.corpus.evidence import MAIN, Case, Sentence
 from forestmbr.decoding.diversity import thinned
+from forestmbr.decoding.problem import detached
 from forestmbr.formats.output.decisions import Form
 
 _REMEMBERED = 1000  # kinds of warning
@@ -143,7 +144,7 @@ def written(
     decision = decision if origin is None else origin.restored(decision)
     if form is None:
         # Derivations would bring their whole forest along.
-        return replace(decision, hypotheses=list(decision.hypotheses), derivations=None)
+        return replace(decision, hypotheses=detached(decision.hypotheses), derivations=None)
     if form.nbest and form.diversity is not None:
         decision = thinned(decision, form.nbest, form.diversity)
     return form.lines(decision, fields, origin).encode(), *extras

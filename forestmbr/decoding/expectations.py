@@ -21,7 +21,7 @@ from forestmbr.metrics.occurrences import Occurrences, ngram_totals, number_occu
 from forestmbr.metrics.protocols import Expected, FeatureMetric, View
 from forestmbr.metrics.splitting import Characters, Splitter
 from forestmbr.ngrams.changes import Changes, number_changes
-from forestmbr.ngrams.counting import total_counts
+from forestmbr.ngrams.counting import NEGLIGIBLE, total_counts
 from forestmbr.ngrams.lengths import ngrams_by_order
 from forestmbr.ngrams.posteriors import path_posteriors
 
@@ -81,7 +81,8 @@ def _expect_of_forest(problem: Problem, posteriors: Posteriors, view: View) -> E
     if view.presence:
         counts = path_posteriors(posteriors, occurrences.table)
     else:
-        counts = total_counts(posteriors, occurrences.table)[1]
+        floor = NEGLIGIBLE if isinstance(occurrences, Changes) else 0.0
+        counts = total_counts(posteriors, occurrences.table, floor=floor)[1]
     totals = ngrams_by_order(posteriors, view.order)
     return Expected(occurrences, len(problem.hypotheses), counts, totals)
 

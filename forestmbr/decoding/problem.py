@@ -27,6 +27,8 @@ from forestmbr.metrics.protocols import Metric
 Evidence: TypeAlias = Forest | Candidates | Iterable[Derivation] | TextsLike
 """Hypotheses may take the same forms. A forest then stands for its k best distinct strings."""
 
+_MOST_SPELLED = 2**24  # words
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:
@@ -201,13 +203,23 @@ class _Spellings(Sequence[str]):
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
+            if self.too_many:
+                return list(map(self.__getitem__, range(len(self))[index]))
             return list(self._hypotheses.texts[index])
         if isinstance(self._hypotheses, Candidates):
             return self._hypotheses.entries.string(index)
         return self._hypotheses[index].text
 
     def __iter__(self) -> Iterator[str]:
+        if self.too_many:
+            return map(self.__getitem__, range(len(self)))
         return iter(self._hypotheses.texts)
+
+    @property
+    def too_many(self) -> bool:
+        """Whether the texts would take more room than the long lattice that they come from."""
+        variants = getattr(self._hypotheses, "variants", None)
+        return variants is not None and variants.lengths.sum() > _MOST_SPELLED
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, list | tuple | _Spellings) and list(self) == list(other)
@@ -216,7 +228,12 @@ class _Spellings(Sequence[str]):
         return repr(list(self))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return list, (list(self),)
+        return (_Spellings, (self._hypotheses,)) if self.too_many else (list, (list(self),))
+
+
+def detached(texts: Sequence[str]) -> Sequence[str]:
+    """A decision's hypotheses as a list, free of their forest, unless they are too large."""
+    return texts if isinstance(texts, _Spellings) and texts.too_many else list(texts)
 
 
 def pooled(systems: Sequence[tuple[str, Forest | Candidates, float]], k: int) -> Candidates:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forestmbr.core.arrays import Floats, Longs, Records
+from forestmbr.core.arrays import Floats, Longs, Records, row_of_each
 from forestmbr.core.errors import InputError, check_count
 from forestmbr.inference.inside_outside import Posteriors
 from forestmbr.ngrams.fragments import (
@@ -22,6 +22,8 @@ from forestmbr.ngrams.table import NgramTable
 
 MAX_NGRAMS = 2**24
 MAX_FRAGMENTS = 2**27
+NEGLIGIBLE = 1e-20
+"""A floor under which fragments change a long text's matches by less than rounding does."""
 
 
 class TooManyNgrams(InputError):
@@ -35,9 +37,15 @@ class EdgeCounts(NamedTuple):
     entries: Records
 
 
-def total_counts(posteriors: Posteriors, ngrams: NgramTable | int) -> tuple[NgramTable, Floats]:
-    """Expected counts of a table's n-grams or, given an order, of all n-grams up to it."""
-    table, sums, _ = _count(posteriors, ngrams, posteriors.edge_visits, by_edge=False)
+def total_counts(
+    posteriors: Posteriors, ngrams: NgramTable | int, *, floor: float = 0.0
+) -> tuple[NgramTable, Floats]:
+    """Expected counts of a table's n-grams or, given an order, of all n-grams up to it.
+
+    They leave out an occurrence whose first words have a probability below the floor, given a node
+    within it. With a floor of 0, empty arcs can carry each word to every later node.
+    """
+    table, sums, _ = _count(posteriors, ngrams, posteriors.edge_visits, by_edge=False, floor=floor)
     entries = sums.entries[COUNTS, : sums.sizes[COUNTS]]
     counts = np.zeros(table.size)
     counts[entries["ngram"]] = entries["value"]
@@ -53,7 +61,12 @@ def edge_counts(
 
 
 def _count(
-    posteriors: Posteriors, ngrams: NgramTable | int, edge_weights: Floats, *, by_edge: bool
+    posteriors: Posteriors,
+    ngrams: NgramTable | int,
+    edge_weights: Floats,
+    *,
+    by_edge: bool,
+    floor: float = 0.0,
 ) -> tuple[NgramTable, Sums, Store]:
     forest = posteriors.forest
     graph = forest.graph
@@ -64,10 +77,16 @@ def _count(
         check_count("the order", ngrams)
         order = min(int(ngrams), MAX_NGRAMS)  # a longer n-gram has too many prefixes
     follows = continuations(graph)
+    # Where there is a floor, each node may keep many fragments, but few nodes are read again.
+    last_heads = np.zeros(graph.num_nodes if floor else 0, np.int32)
+    if floor:
+        np.maximum.at(last_heads, graph.tails, graph.heads[row_of_each(graph.tail_offsets)])
 
     # A run that finds an array full starts again with a larger one.
     capacity = min(4 * len(graph.rhs) + 256, 2**21, MAX_NGRAMS)
-    room = min((16 if grow or by_edge else 2) * len(graph.rhs) + 2**16, MAX_FRAGMENTS)
+    room = min(
+        (16 if (grow and not floor) or by_edge else 2) * len(graph.rhs) + 2**16, MAX_FRAGMENTS
+    )
     while True:
         if grow:
             table = NgramTable.with_capacity(capacity)
@@ -82,9 +101,10 @@ def _count(
             np.empty(room, ENTRY),
             np.empty((graph.num_nodes, 4), np.int64),
             np.zeros((graph.num_edges if by_edge else 0, 2), np.int64),
+            last_heads,
         )
         outcome = count_ngrams(
-            graph, posteriors.choices, edge_weights, follows, order, table, grow, sums, store
+            graph, posteriors.choices, edge_weights, follows, order, table, grow, floor, sums, store
         )
         if outcome == DONE:
             return table, sums, store

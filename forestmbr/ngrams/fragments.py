@@ -44,6 +44,7 @@ class Store(NamedTuple):
     entries: Records
     bounds: Longs
     edge_bounds: Longs  # no rows if only the totals are wanted
+    last_heads: Ints  # the last node to read each node; empty if all are to be kept
 
 
 def continuations(graph: Graph) -> Bools:
@@ -116,14 +117,30 @@ def _join(
 
 
 @subkernel
-def _save(sums: Sums, row: int, store: Store, used: int) -> int:
+def _save(sums: Sums, row: int, store: Store, used: int, floor: float) -> int:
     """Move a row into the store. Returns the new end, which is past the store if it is full."""
-    size = sums.sizes[row]
-    if used + size <= len(store.entries):
-        for place in range(size):
-            store.entries[used + place] = sums.entries[row, place]
+    for place in range(sums.sizes[row]):
+        if sums.entries[row, place]["value"] >= floor:
+            if used < len(store.entries):
+                store.entries[used] = sums.entries[row, place]
+            used += 1
     sums.sizes[row] = 0
-    return int(used + size)
+    return used
+
+
+@subkernel
+def _reclaim(store: Store, node: int) -> int:
+    """Close up the distributions that a later node will read. Returns their end."""
+    used = wide(1)
+    for earlier in range(node + 1):
+        if store.last_heads[earlier] > node:
+            shift = store.bounds[earlier, 0] - used
+            for place in range(store.bounds[earlier, 0], store.bounds[earlier, 3]):
+                store.entries[place - shift] = store.entries[place]
+            for column in range(4):
+                store.bounds[earlier, column] -= shift
+            used = store.bounds[earlier, 3]
+    return used
 
 
 @inplace_kernel
@@ -135,12 +152,17 @@ def count_ngrams(
     order: int,
     table: NgramTable,
     grow: bool,
+    floor: float,
     sums: Sums,
     store: Store,
 ) -> int:
-    """Add each edge's weighted counts to row ``COUNTS``, or store them edge by edge."""
-    entries, bounds, edge_bounds = store
-    used = 1  # entry 0 is all three distributions of the word being read
+    """Add each edge's weighted counts to row ``COUNTS``, or store them edge by edge.
+
+    A node forgets the fragments whose probability there is below the floor.
+    """
+    entries, bounds, edge_bounds, last_heads = store
+    used = wide(1)  # entry 0 is all three distributions of the word being read
+    reclaiming = len(last_heads) > 0
     for node in range(len(follows)):
         for edge in range(graph.edge_offsets[node], graph.edge_offsets[node + 1]):
             choice, weight = choices[edge], edge_weights[edge]
@@ -180,13 +202,16 @@ def count_ngrams(
                     _add(sums, target, wide(entry["ngram"]), choice * entry["value"])
             if len(edge_bounds):
                 edge_bounds[edge, 0] = used
-                used = edge_bounds[edge, 1] = _save(sums, wide(COUNTS), store, used)
+                used = edge_bounds[edge, 1] = _save(sums, wide(COUNTS), store, used, 0.0)
 
         bounds[node, 0] = used
         for row in range(_WHOLES + 1):
-            used = bounds[node, row + 1] = _save(sums, row, store, used)
+            used = bounds[node, row + 1] = _save(sums, row, store, used, floor)
         if grow and table.used[0] == len(table.prefixes):
             return TABLE_FULL
         if used > len(entries):
             return STORE_FULL
+        if reclaiming and 2 * used > len(entries):
+            used = _reclaim(store, node)
+            reclaiming = 4 * used < len(entries)
     return DONE

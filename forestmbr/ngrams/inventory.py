@@ -35,20 +35,23 @@ class Inventory(NamedTuple):
         return Inventory(table, self.counts[keep], complete=False)
 
 
-def take_inventory(posteriors: Posteriors, order: int) -> Inventory:
-    """All n-grams of a forest or, if they are too many, those of its likeliest edges."""
+def take_inventory(posteriors: Posteriors, order: int, *, floor: float = 0.0) -> Inventory:
+    """All n-grams of a forest or, if they are too many, those of its likeliest edges.
+
+    With a floor, as in `total_counts`, rare n-grams are missing and the counts are a little low.
+    """
     kept = posteriors
     for threshold in (1e-6, 1e-4, 1e-2, 1.0, None):
         try:
-            table, counts = total_counts(kept, order)
+            table, counts = total_counts(kept, order, floor=floor)
             break
         except TooManyNgrams:
             if threshold is None:
                 raise
             kept = inside_outside(prune(posteriors.forest, threshold))
     if kept is posteriors:
-        return Inventory(table, counts, complete=True)
-    return Inventory(*total_counts(posteriors, table), complete=False)
+        return Inventory(table, counts, complete=not floor)
+    return Inventory(*total_counts(posteriors, table, floor=floor), complete=False)
 
 
 def by_order(table: NgramTable) -> Longs:

@@ -134,3 +134,24 @@ def test_ties_and_doubled_arcs_keep_the_search_small():
     assert len(set(decision.hypotheses)) == 100
     assert len(decision.derivations.variants.symbols) < 3200
     assert pickle.loads(pickle.dumps(decision)).derivation.edges == decision.derivation.edges
+
+
+def test_forgetting_unlikely_fragments_leaves_the_gains():
+    random, builder = np.random.default_rng(0), fm.LatticeBuilder()
+    for slot in range(1500):
+        for phrase in [], *random.integers(0, 2000, (2, 1)).astype(str).tolist():
+            builder.add_arc(slot, slot + 1, phrase, score=random.normal())
+    builder.add_arc(3, 1490, "far", score=1500)  # so that an early node is read late
+    builder.add_final(1500)
+    check_gains(fm.consensus, builder.build(0))
+
+
+def test_a_corpus_run_leaves_very_many_words_unspelled():
+    forest = lattice(0, list("abcdef"), frames=250)
+    (expected,) = fm.decode([forest], k=20)
+    with mock.patch("forestmbr.decoding.problem._MOST_SPELLED", 100):
+        (decision,) = fm.decode([forest], k=20)
+        texts = pickle.loads(pickle.dumps(decision)).hypotheses
+        assert (type(expected.hypotheses), isinstance(texts, list)) == (list, False)
+        assert texts == expected.hypotheses
+        assert texts[3:5] == expected.hypotheses[3:5]

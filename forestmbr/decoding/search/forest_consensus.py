@@ -34,7 +34,8 @@ def search_for_consensus(problem: Problem, metric: Metric, *, k: int, nbest: int
         evidence = replace(evidence.to_forest(), scores=scores)
     posteriors = inside_outside(forest_in_units(evidence, splitter))
     # Rare n-grams would add many contexts and little gain. The final scores count them.
-    table, counts, _ = take_inventory(posteriors, order).above(RARE)
+    floor = 0.0 if best.variants is None else RARE
+    table, counts, _ = take_inventory(posteriors, order, floor=floor).above(RARE)
     totals = ngrams_by_order(posteriors, order)[:, None]
 
     def similarity(matches: Floats, lengths: Longs) -> Floats:
