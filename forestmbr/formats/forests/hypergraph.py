@@ -5,43 +5,56 @@ Moses adds comment lines and a third field, and writes the sentence markers as w
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice, repeat
+from itertools import islice
 from typing import IO
 
 import numpy as np
 
-from forestmbr.core.arrays import Floats, offsets_of, row_of_each
+from forestmbr.core.arrays import Bytes, Floats, Ints, Longs, offsets_of, row_of_each
 from forestmbr.core.candidates import Candidates
 from forestmbr.core.errors import InputError
 from forestmbr.core.features import Features
 from forestmbr.core.forest import Forest, assemble
-from forestmbr.core.scores import Locate
+from forestmbr.core.jit import inplace_kernel, wide
 from forestmbr.core.units import split_tokens
 from forestmbr.core.vocabulary import Vocabulary
 from forestmbr.formats.options import Options
-from forestmbr.formats.scan.feature_fields import check_feature_name, feature_fields, parse_features
+from forestmbr.formats.scan.feature_fields import check_feature_name, feature_fields, span_features
 from forestmbr.formats.scan.numbers import parse_index
-from forestmbr.formats.scan.source import Source, quoted
-from forestmbr.formats.scan.spans import numbered_tokens
+from forestmbr.formats.scan.source import BLANKS, Source, quoted
+from forestmbr.formats.scan.spans import (
+    distinct_spans,
+    is_blank,
+    line_spans,
+    short_index,
+    tokens_within,
+)
 
 SCORE = "forestmbr_score"
 """The format has features only, so scores travel as one, which other tools weight by zero."""
 
 _TAIL = re.compile(r"\[([0-9]+)\]")
 _MOSES_MARKERS = ("<s>", "</s>")
+_HEADER = re.compile(rb"(?:[ \t\r\n]++|#.*+)*+(.+)")
+_BAR, _HASH = b"|#"
+_EDGE, _SKIPPED = -1, -2
 
 
 def read(source: Source, options: Options) -> Iterator[Forest]:
-    degrees, numbers, lines = _edge_lines(source)
+    data = source.whole_text()
+    degrees, numbers, sides = _edge_lines(source, data)
     locate = source.locator(numbers)
-    by_moses = b"source-covered" in source.head.lstrip().partition(b"\n")[0] or any(
-        line.count("|||") > 1 and line.rpartition("|||")[2].strip().isdigit() for line in lines[:1]
+    line = data[slice(*sides[0])].decode() if len(sides) else ""
+    by_moses = b"source-covered" in source.head.lstrip().partition(b"\n")[0] or (
+        line.count("|||") > 1 and line.rpartition("|||")[2].strip().isdigit()
     )
-    sides, fields = _split_at_last_bars(lines, locate)
-    if by_moses:
-        sides, fields = _split_at_last_bars(sides, locate)
+    for _ in range(2 if by_moses else 1):
+        fields = np.empty_like(sides)
+        if (edge := _split_off_fields(np.frombuffer(data, np.uint8), sides, fields)) >= 0:
+            raise InputError(f"{locate(edge)}: this edge lacks a field after |||")
 
-    (offsets, ids), tokens = numbered_tokens(sides)
+    spans, offsets = tokens_within(data, sides)
+    tokens, ids = distinct_spans(data, spans)
     words = Vocabulary[str]()
     tails = map(_TAIL.fullmatch, tokens)
     meanings = [~int(t[1][:9]) if t else words[w] for w, t in zip(tokens, tails, strict=True)]
@@ -50,14 +63,14 @@ def read(source: Source, options: Options) -> Iterator[Forest]:
     if (unknown := ~rhs >= np.repeat(heads, np.diff(offsets))).any():
         position = int(np.argmax(unknown))
         raise source.error(
-            numbers[row_of_each(offsets)[position]],
+            int(numbers[row_of_each(offsets)[position]]),
             f"unknown tail {quoted(tokens[ids[position]])}; "
             "a tail must be an earlier node, and a word cannot look like one",
         )
     if by_moses:
         kept = ~np.isin(rhs, [words[marker] for marker in _MOSES_MARKERS if marker in words])
         offsets, rhs = offsets_of(kept)[offsets], rhs[kept]
-    features = parse_features(fields, locate)
+    features = span_features(data, fields, locate)
     if features.names and SCORE not in features.names:
         options.require_weights(source.name)
     scores, features = _split_off_scores(features)
@@ -74,37 +87,80 @@ def read(source: Source, options: Options) -> Iterator[Forest]:
     )
 
 
-def _split_at_last_bars(lines: list[str], locate: Locate) -> tuple[list[str], list[str]]:
-    """Split each line at its last |||. Counting fields from the right lets ||| be a word."""
-    parts = list(chain.from_iterable(map(str.rpartition, lines, repeat("|||"))))
-    if "" in (bars := parts[1::3]):
-        raise InputError(f"{locate(bars.index(''))}: this edge lacks a field after |||")
-    return parts[::3], parts[2::3]
-
-
-def _edge_lines(source: Source) -> tuple[list[int], list[int], list[str]]:
-    """Each node's number of edges; and each edge's line number and line."""
-    remaining = source.lines()
-    # A line that starts with # is a comment only where no edge is due.
-    counts = ((number, line) for number, line in remaining if line[0] != "#")
-    first, header = next(counts, (1, ""))
-    if len(sizes := split_tokens(header)) != 2:
+def _edge_lines(source: Source, data: bytes) -> tuple[Longs, Longs, Ints]:
+    """Each node's number of edges; and each edge's line number and span."""
+    opening = _HEADER.match(data)
+    header = opening[1].rstrip(BLANKS.encode()).decode() if opening else ""
+    first = source.first_line + data.count(b"\n", 0, opening.start(1)) if opening else 1
+    if not opening or len(sizes := split_tokens(header)) != 2:
         raise source.error(first, f"expected the numbers of nodes and edges, not {quoted(header)}")
     num_nodes, num_edges = (parse_index(size, source.place(first)) for size in sizes)
-    degrees: list[int] = []
-    edges: dict[int, str] = {}
-    for number, line in counts:
+    lines = line_spans(data)[first - source.first_line :]
+    roles = np.empty(len(lines), np.int64)
+    stop, due = _find_roles(np.frombuffer(data, np.uint8), lines, num_nodes, roles)
+    degrees = roles[:stop][roles[:stop] >= 0]
+    if stop < len(lines):
+        number = first + 1 + stop
         if len(degrees) == num_nodes:
             raise source.error(number, f"the {num_nodes:,} nodes that line {first} counts are over")
-        degrees.append(parse_index(line, source.place(number)))
-        edges.update(islice(remaining, degrees[-1]))
-    if (len(degrees), len(edges), sum(degrees)) != (num_nodes, num_edges, num_edges):
+        parse_index(data[slice(*lines[stop])].decode(), source.place(number))  # which refuses it
+    edges = np.flatnonzero(roles == _EDGE)
+    if (len(degrees), len(edges), due) != (num_nodes, num_edges, 0):
         raise source.error(
             first,
             f"this counts {num_nodes:,} nodes and {num_edges:,} edges, but there are "
             f"{len(degrees):,} and {len(edges):,}; is the file truncated?",
         )
-    return degrees, list(edges), list(edges.values())
+    return degrees, edges + (first + 1), lines.take(edges, 0)
+
+
+@inplace_kernel
+def _find_roles(data: Bytes, lines: Ints, num_nodes: int, roles: Longs) -> tuple[int, int]:
+    """Strip each line, and note whether it is an edge, is skipped, or counts a node's edges.
+
+    Returns how many lines come before any wrong one, and how many edges are then due.
+    """
+    due = 0
+    for line in range(len(lines)):
+        start, end = wide(lines[line, 0]), wide(lines[line, 1])
+        while start < end and is_blank(data, start):
+            start += 1
+        while start < end and is_blank(data, end - 1):
+            end -= 1
+        lines[line, 0], lines[line, 1] = start, end
+        # A line that starts with # is a comment only where no edge is due.
+        if start == end or (not due and data[start] == _HASH):
+            roles[line] = _SKIPPED
+        elif due:
+            roles[line], due = _EDGE, due - 1
+        else:
+            roles[line] = due = short_index(data, start, end)
+            num_nodes -= 1
+            if due < 0 or num_nodes < 0:
+                return line, 0
+    return len(lines), due
+
+
+@inplace_kernel
+def _split_off_fields(data: Bytes, sides: Ints, fields: Ints) -> int:
+    """Move what follows each side's last ||| to ``fields``. Returns -1, or an edge without bars.
+
+    Counting fields from the right lets ||| be a word.
+    """
+    for edge in range(len(sides)):
+        bars, start = sides[edge, 1] - 3, sides[edge, 0]
+        while bars >= start:
+            if data[np.uint32(bars)] != _BAR:
+                bars -= 3  # since no ||| can cover this byte
+            elif data[bars + 1] == _BAR and data[bars + 2] == _BAR:
+                break
+            else:
+                bars -= 1
+        if bars < start:
+            return edge
+        fields[edge, 0], fields[edge, 1] = bars + 3, sides[edge, 1]
+        sides[edge, 1] = bars
+    return -1
 
 
 def _split_off_scores(features: Features) -> tuple[Floats, Features]:

@@ -154,7 +154,7 @@ class Block:
 
     def _sort_values(self, offsets: Longs, tokens: Longs) -> None:
         """Find the items and tokens of each kind of value."""
-        self._signs = last_equals_signs(self._data, self._starts, self._ends)
+        self._signs = last_equals_signs(self._data, spans_of(self._starts, self._ends))
         items = np.repeat(np.arange(self.size), np.diff(offsets))
         starts, ends, signs = self._starts[tokens], self._ends[tokens], self._signs[tokens]
         is_pair = (signs > starts) & (signs < ends - 1)

@@ -5,7 +5,7 @@ from itertools import repeat
 
 import numpy as np
 
-from forestmbr.core.arrays import offsets_of
+from forestmbr.core.arrays import Ints, offsets_of
 from forestmbr.core.errors import InputError
 from forestmbr.core.features import Features
 from forestmbr.core.scores import Locate
@@ -15,9 +15,10 @@ from forestmbr.formats.scan.source import quoted
 from forestmbr.formats.scan.spans import (
     distinct_spans,
     last_equals_signs,
+    line_spans,
     span_numbers,
     spans_of,
-    token_spans,
+    tokens_within,
 )
 
 
@@ -28,16 +29,25 @@ def parse_features(fields: Sequence[str], locate: Locate) -> Features:
     values are not yet known to be finite.
     """
     data = "\n".join(["", *fields, ""]).encode()
+    return span_features(data, line_spans(data), locate)
+
+
+def span_features(data: bytes, fields: Ints, locate: Locate) -> Features:
+    """`parse_features` of spans."""
     raw = np.frombuffer(data, np.uint8)
-    spans, rows = token_spans(data)
+    spans, rows = tokens_within(data, fields)
     starts, ends = spans.T
 
     def place(token: int) -> str:
         return locate(int(np.searchsorted(rows, token, side="right")) - 1)
 
     # A token is a name, a value or both, and its last sign divides them.
-    signs = last_equals_signs(data, starts, ends)
-    signs = np.where(raw[ends - 1] == ord(":"), ends - 1, signs)
+    signs, lasts = last_equals_signs(data, spans), ends - 1
+    signs = np.where(raw.take(lasts) == ord(":"), lasts, signs)
+    if ((starts < signs) & (signs < lasts)).all():  # the usual case: each token is both
+        names, ids = distinct_spans(data, spans_of(starts, signs))
+        values = span_numbers(data, spans_of(signs + 1, ends), place)
+        return Features(tuple(names), rows, ids, values)
     is_named, value_starts = signs >= starts, np.maximum(signs + 1, starts)
     has_value = value_starts < ends
     named, valued = np.flatnonzero(is_named), np.flatnonzero(has_value)

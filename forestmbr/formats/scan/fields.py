@@ -9,14 +9,11 @@ import numpy as np
 
 from forestmbr.core.arrays import Bytes, Floats, Integers, Ints, Longs
 from forestmbr.core.errors import InputError
-from forestmbr.core.jit import inplace_kernel
+from forestmbr.core.jit import inplace_kernel, wide
 from forestmbr.core.vocabulary import Vocabulary
 from forestmbr.formats.scan.numbers import parse_index
 from forestmbr.formats.scan.source import quoted
-from forestmbr.formats.scan.spans import distinct_spans, span_numbers, token_spans
-
-_ZERO = ord("0")
-_SHORT = 18  # digits that cannot overflow
+from forestmbr.formats.scan.spans import distinct_spans, short_index, span_numbers, token_spans
 
 
 class Column(NamedTuple):
@@ -84,19 +81,10 @@ def split_fields(text: str, first_line: int, place: Callable[[int], str]) -> Fie
     spans, offsets = token_spans(data)
     widths = offsets[1:] - offsets[:-1]
     filled = np.flatnonzero(widths)
-    return Fields(
-        offsets[filled], widths[filled], filled + first_line, spans.astype(np.int32), data, place
-    )
+    return Fields(offsets[filled], widths[filled], filled + first_line, spans, data, place)
 
 
 @inplace_kernel
 def _parse_indices(data: Bytes, spans: Ints, values: Longs) -> None:
-    """Parse each span into ``values``, with -1 for anything but a short run of digits."""
     for item in range(len(spans)):
-        start, end = spans[item, 0], spans[item, 1]
-        value = 0 if 0 < end - start <= _SHORT else -1
-        while start < end and value >= 0:
-            digit = int(np.int64(data[start])) - _ZERO
-            value = 10 * value + digit if 0 <= digit <= 9 else -1
-            start += 1
-        values[item] = value
+        values[item] = short_index(data, wide(spans[item, 0]), wide(spans[item, 1]))

@@ -10,7 +10,7 @@ from forestmbr.core.errors import InputError
 from forestmbr.core.scores import Locate
 from forestmbr.formats.scan.source import quoted
 
-_MAX_DIGITS = 18
+MAX_DIGITS = 18
 
 
 def parse_number(text: str, place: str) -> float:
@@ -30,14 +30,14 @@ def parse_numbers(texts: Sequence[str], locate: Locate) -> Floats:
 
 def parse_index(text: str, place: str) -> int:
     """A whole number from 0 that fits 64 bits. Never size an array by it."""
-    if text.isascii() and text.isdigit() and len(text) <= _MAX_DIGITS:
+    if text.isascii() and text.isdigit() and len(text) <= MAX_DIGITS:
         return int(text)
-    raise InputError(f"{place}: {quoted(text)} is not a whole number of up to {_MAX_DIGITS} digits")
+    raise InputError(f"{place}: {quoted(text)} is not a whole number of up to {MAX_DIGITS} digits")
 
 
 def parse_indices(texts: Sequence[str], locate: Locate) -> Longs:
     digits = "".join(texts)
-    if digits.isascii() and digits.isdigit() and max(map(len, texts)) <= _MAX_DIGITS and all(texts):
+    if digits.isascii() and digits.isdigit() and max(map(len, texts)) <= MAX_DIGITS and all(texts):
         return np.fromiter(map(int, texts), np.int64, len(texts))
     return np.array([parse_index(text, locate(item)) for item, text in enumerate(texts)], np.int64)
 

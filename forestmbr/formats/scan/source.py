@@ -14,6 +14,7 @@ from typing import IO, NamedTuple
 
 from xopen import xopen
 
+from forestmbr.core.arrays import Integers
 from forestmbr.core.errors import InputError
 from forestmbr.core.scores import Locate
 from forestmbr.formats.options import PathLike
@@ -72,9 +73,9 @@ class Source:
     def place(self, line: int) -> str:
         return f"{self.name}, line {line}"
 
-    def locator(self, lines: Sequence[int]) -> Locate:
+    def locator(self, lines: Sequence[int] | Integers) -> Locate:
         """Names the place of item ``i``, which stands on line ``lines[i]``."""
-        return lambda item: self.place(lines[item])
+        return lambda item: self.place(int(lines[item]))
 
     def error(self, line: int, cause: str) -> InputError:
         return InputError(f"{self.place(line)}: {cause}")
@@ -99,9 +100,22 @@ class Source:
     def whole(self) -> bytes:
         """All remaining bytes."""
         data = self.take(MAX_WHOLE_BYTES + 1)
-        if len(data) > MAX_WHOLE_BYTES:
-            raise InputError(f"{self.name}: a forest may take at most {MAX_WHOLE_BYTES:,} bytes")
+        self._check_whole(len(data))
         return data
+
+    def whole_text(self) -> bytes:
+        """All lines, known to be UTF-8, without any byte-order mark and with an LF at the end."""
+        blocks, size = [], 1
+        for first, block in self.byte_blocks():
+            if not block.isascii():
+                self._decode(block, first)
+            blocks.append(block)
+            self._check_whole(size := size + len(block))
+        return b"".join(blocks if blocks and blocks[-1].endswith(b"\n") else [*blocks, b"\n"])
+
+    def _check_whole(self, size: int) -> None:
+        if size > MAX_WHOLE_BYTES:
+            raise InputError(f"{self.name}: a forest may take at most {MAX_WHOLE_BYTES:,} bytes")
 
     def count_lines(self) -> int:
         return sum(block.count(b"\n", 0, -1) + 1 for _, block in self.byte_blocks())

@@ -4,28 +4,44 @@ Spans are an array with a row ``(start, end)`` for each token.
 """
 
 import secrets
-from collections.abc import Sequence
 
 import numpy as np
 
-from forestmbr.core.arrays import Bools, Bytes, Floats, Integers, Ints, Longs, Sequences
+from forestmbr.core.arrays import Bools, Bytes, Floats, Integers, Ints, Longs
 from forestmbr.core.errors import InputError
-from forestmbr.core.jit import inplace_kernel, subkernel
+from forestmbr.core.jit import inplace_kernel, subkernel, wide
 from forestmbr.core.scores import Locate
-from forestmbr.formats.scan.numbers import parse_numbers
+from forestmbr.formats.scan.numbers import MAX_DIGITS, parse_numbers
+from forestmbr.formats.scan.source import MAX_WHOLE_BYTES
 
-_IS_BLANK = bytes(byte in b" \t\r\n" for byte in range(256))
+_SPACE, _TAB, _CR, _LF = b" \t\r\n"
+_EACH_BYTE = np.uint64(0x0101010101010101)
 _MINUS, _POINT, _ZERO = b"-.0"
 _EXACT_DIGITS = 15
 _POWERS_OF_TEN = np.array([float(10**power) for power in range(_EXACT_DIGITS + 1)])
 
 
-def token_spans(data: bytes) -> tuple[Longs, Longs]:
+def token_spans(data: bytes) -> tuple[Ints, Longs]:
     """The runs between blanks, and each line's offset among them. LF must enclose the data."""
-    blank = np.frombuffer(data.translate(_IS_BLANK), np.bool_)
-    spans = (np.flatnonzero(blank[1:] != blank[:-1]) + 1).reshape(-1, 2)
+    return tokens_within(data, line_spans(data))
+
+
+def line_spans(data: bytes) -> Ints:
+    """What lies between each LF and the next."""
+    if len(data) > MAX_WHOLE_BYTES:
+        raise InputError(f"a sentence may take at most {MAX_WHOLE_BYTES:,} bytes")
     breaks = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
-    return spans, np.searchsorted(spans[:, 0], breaks)
+    return spans_of(breaks[:-1] + 1, breaks[1:])
+
+
+def tokens_within(data: bytes, fields: Ints) -> tuple[Ints, Longs]:
+    """The runs between blanks inside these spans, and each span's offset among them."""
+    offsets, capacity = np.zeros(len(fields) + 1, np.int64), len(data) // 4 + 1
+    while True:
+        spans = np.empty((capacity, 2), np.int32)
+        if _find_tokens(np.frombuffer(data, np.uint8), fields, spans, offsets):
+            return spans[: offsets[-1]], offsets
+        capacity *= 2
 
 
 def spans_of(starts: Integers, ends: Integers) -> Ints:
@@ -44,12 +60,11 @@ def start_with(data: bytes, starts: Integers, prefix: str) -> Bools:
     return found
 
 
-def last_equals_signs(data: bytes, starts: Integers, ends: Integers) -> Longs:
-    """The position of each token's last "=", or some earlier one if it has none."""
-    signs = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("="))
-    if len(signs) == len(starts) and ((starts <= signs) & (signs < ends)).all():
-        return signs
-    return np.append(0, signs)[np.searchsorted(signs, ends)]
+def last_equals_signs(data: bytes, spans: Ints) -> Ints:
+    """The position of each token's last "=", or the one before the token if it has none."""
+    signs = np.empty(len(spans), np.int32)
+    _find_last(np.frombuffer(data, np.uint8), spans, ord("="), signs)
+    return signs
 
 
 def distinct_spans(data: bytes, spans: Ints) -> tuple[list[str], Ints]:
@@ -62,14 +77,6 @@ def distinct_spans(data: bytes, spans: Ints) -> tuple[list[str], Ints]:
     multiplier = secrets.randbits(62) | 1
     count = _number_spans(np.frombuffer(data, np.uint8), spans, multiplier, table, ids, firsts)
     return _strings(data, spans[firsts[:count]]), ids
-
-
-def numbered_tokens(lines: Sequence[str]) -> tuple[Sequences, list[str]]:
-    """Each line's tokens, as positions among the distinct ones; and those."""
-    data = "\n".join(["", *lines, ""]).encode()
-    spans, offsets = token_spans(data)
-    tokens, ids = distinct_spans(data, spans.astype(np.int32))
-    return Sequences(offsets, ids), tokens
 
 
 def span_numbers(data: bytes, spans: Ints, locate: Locate) -> Floats:
@@ -86,6 +93,72 @@ def _strings(data: bytes, spans: Ints) -> list[str]:
         return [data[start:end].decode() for start, end in zip(*spans.T.tolist(), strict=True)]
     except UnicodeDecodeError as error:
         raise InputError(f"the string {error.object[:40]!r} is not UTF-8") from None
+
+
+@subkernel
+def is_blank(data: Bytes, position: int) -> bool:
+    byte = data[np.uint32(position)]
+    return bool(byte == _SPACE or byte == _TAB or byte == _CR or byte == _LF)  # noqa: SIM109
+
+
+@subkernel
+def _eight_bytes(data: Bytes, start: int) -> np.uint64:
+    """The compiler makes one load of this."""
+    word = np.uint64(0)
+    for offset in range(8):
+        word |= np.uint64(data[np.uint64(start) + np.uint64(offset)]) << np.uint64(8 * offset)
+    return word
+
+
+@subkernel
+def next_blank(data: Bytes, position: int, limit: int) -> int:
+    while position + 8 <= limit:
+        word = _eight_bytes(data, position)
+        # Not 0 if any of the bytes is a space or less.
+        if (word - _EACH_BYTE * np.uint64(_SPACE + 1)) & ~word & _EACH_BYTE * np.uint64(128):
+            break
+        position += 8
+    while position < limit and not is_blank(data, position):
+        position += 1
+    return position
+
+
+@inplace_kernel
+def _find_tokens(data: Bytes, fields: Ints, spans: Ints, offsets: Longs) -> bool:
+    """Returns whether they fit in ``spans``."""
+    count = 0
+    for field in range(len(fields)):
+        position, limit = wide(fields[field, 0]), wide(fields[field, 1])
+        while position < limit:
+            if not is_blank(data, position):
+                if count == len(spans):
+                    return False
+                spans[count, 0] = position
+                spans[count, 1] = position = next_blank(data, position, limit)
+                count += 1
+            position += 1
+        offsets[field + 1] = count
+    return True
+
+
+@inplace_kernel
+def _find_last(data: Bytes, spans: Ints, byte: int, found: Ints) -> None:
+    for row in range(len(spans)):
+        position = spans[row, 1] - 1
+        while position >= spans[row, 0] and data[np.uint32(position)] != byte:
+            position -= 1
+        found[row] = position
+
+
+@subkernel
+def short_index(data: Bytes, start: int, end: int) -> int:
+    """The value of a run of digits too short to overflow, or -1 for anything else."""
+    value = 0 if 0 < end - start <= MAX_DIGITS else -1
+    while start < end and value >= 0:
+        digit = wide(data[start]) - _ZERO
+        value = 10 * value + digit if 0 <= digit <= 9 else -1
+        start += 1
+    return value
 
 
 @subkernel
@@ -124,33 +197,41 @@ def _number_spans(
 ) -> int:
     """Number the distinct spans, by open addressing.
 
-    ``table`` holds ids plus one, and ``firsts`` the first row of each id.
+    ``table`` holds ids plus one, and ``firsts`` the first row of each id. Names of features come
+    round in one order, so the id after the last one is tried first.
     """
-    count, mask = 0, len(table) - 1
+    count, last, mask = 0, -1, len(table) - 1
     for row in range(len(spans)):
-        start, end = spans[row, 0], spans[row, 1]
-        code = np.int64(end - start)
-        for position in range(start, end):
-            code = (code + data[np.uint32(position)]) * multiplier
-        slot = (code >> 32) & mask
-        while table[slot]:
-            other = firsts[table[slot] - 1]
-            if _equal(data, start, end, spans[other, 0], spans[other, 1]):
-                break
-            slot = (slot + 1) & mask
-        if not table[slot]:
-            firsts[count] = row
-            count += 1
-            table[slot] = count
-        ids[row] = table[slot] - 1
+        start, end = wide(spans[row, 0]), wide(spans[row, 1])
+        last = last + 1 if last + 1 < count else 0
+        if not (count and _equal(data, start, end, spans, wide(firsts[last]))):
+            code = np.int64(end - start)
+            for position in range(start, end):
+                code = (code + data[np.uint32(position)]) * multiplier
+            slot = (code >> 32) & mask
+            while table[slot] and not _equal(
+                data, start, end, spans, wide(firsts[table[slot] - 1])
+            ):
+                slot = (slot + 1) & mask
+            if not table[slot]:
+                firsts[count] = row
+                count += 1
+                table[slot] = count
+            last = table[slot] - 1
+        ids[row] = last
     return count
 
 
 @subkernel
-def _equal(data: Bytes, start: int, end: int, other_start: int, other_end: int) -> bool:
-    if end - start != other_end - other_start:
+def _equal(data: Bytes, start: int, end: int, spans: Ints, other: int) -> bool:
+    if end - start != spans[other, 1] - spans[other, 0]:
         return False
-    for offset in range(end - start):
-        if data[np.uint32(start + offset)] != data[np.uint32(other_start + offset)]:
-            return False
-    return True
+    gap = spans[other, 0] - start
+    if end - start >= 8:
+        while start + 8 < end and _eight_bytes(data, start) == _eight_bytes(data, start + gap):
+            start += 8
+        start = min(start, end - 8)
+        return bool(_eight_bytes(data, start) == _eight_bytes(data, start + gap))
+    while start < end and data[np.uint32(start)] == data[np.uint32(start + gap)]:
+        start += 1
+    return start == end
