@@ -1,7 +1,8 @@
 """Edit distances and error rates as gains: 1 minus each, unclipped, so risk is its expectation."""
 
+import functools
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from itertools import pairwise
 from typing import ClassVar
@@ -10,12 +11,13 @@ import numpy as np
 
 from forestmbr.core.arrays import Floats
 from forestmbr.core.texts import Texts
-from forestmbr.metrics.custom import Plain
+from forestmbr.core.vocabulary import Vocabulary
 from forestmbr.metrics.matches import Tile, even_slices
-from forestmbr.metrics.protocols import Metric
+from forestmbr.metrics.protocols import Metric, PairScorer
 from forestmbr.metrics.splitting import Characters, Splitter, Words
 
 _TILE_CELLS = 1 << 22
+_TER_CELLS = 1 << 12  # few, since a kernel cannot be interrupted
 
 
 class _Edits(Metric):
@@ -103,7 +105,7 @@ class CER(_CharEdits):
 
 @dataclass(frozen=True, kw_only=True)
 class TER(Metric):
-    """1 - sacreBLEU's translation edit rate / 100, with its options. It is slow: shortlist."""
+    """1 - sacreBLEU's translation edit rate / 100, with its options."""
 
     normalized: bool = False
     no_punct: bool = False
@@ -113,8 +115,31 @@ class TER(Metric):
     def tiles(
         self, hypotheses: Texts, evidence: Texts, source: str | None
     ) -> Iterator[Tile[Floats]]:
-        import sacrebleu
+        score, width = self.pair_scorer(hypotheses, evidence, source), len(evidence)
+        for rows in even_slices(len(hypotheses), _TER_CELLS // width + 1):
+            cells = np.arange(rows.start * width, rows.stop * width)
+            yield Tile(rows, slice(0, width), score(*np.divmod(cells, width)).reshape(-1, width))
 
-        ter = sacrebleu.TER(**asdict(self))
-        plain = Plain(lambda own, other: 1 - ter.sentence_score(own, [other]).score / 100)
-        return plain.tiles(hypotheses, evidence, source)
+    def pair_scorer(self, hypotheses: Texts, evidence: Texts, source: str | None) -> PairScorer:
+        from forestmbr.metrics.shifts import edit_gains
+
+        tokenize = _tercom_tokenizer(self)
+        own = [tokenize(text.rstrip()) for text in hypotheses.strings]
+        # sacreBLEU tokenises a reference twice, and the second pass can split more.
+        others = [tokenize(tokenize(text.rstrip())) for text in evidence.strings]
+        texts = own if others == own else own + others
+        words, first = (
+            Vocabulary[str]().encode(list(map(str.split, texts))),
+            len(texts) - len(others),
+        )
+        return lambda rows, columns: edit_gains(
+            words, np.array(rows, np.int64), np.add(columns, first, dtype=np.int64)
+        )
+
+
+@functools.cache
+def _tercom_tokenizer(metric: TER) -> Callable[[str], str]:
+    import sacrebleu
+
+    tokenizer: Callable[[str], str] = sacrebleu.TER(**asdict(metric)).tokenizer
+    return tokenizer
