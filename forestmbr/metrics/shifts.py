@@ -61,42 +61,45 @@ def edit_gains(texts: Sequences, own: Longs, others: Longs) -> Floats:
         # The band must be wide enough for each row to touch the one before.
         beam = math.ceil(m / n / 2 + _BEAM) if m / n / 2 > _BEAM else _BEAM
         cells = np.empty((3, n + 1, min(2 * beam + m // n + 2, m + 1) + 1), np.int32)
-        cells[:] = _OUTSIDE
         # Indexed by the hypothesis's words, and by the reference's.
         down, across = np.empty((7, n + 1), np.int32), np.empty((3, m + 1), np.int32)
         prefixes = _Table(cells[0], down[0], down[1], reference)
         suffixes = _Table(cells[1], down[2], down[3], across[0, :m])
         trial = _Table(cells[2], down[0], down[1], reference)
-        _lay_out(prefixes, suffixes, beam)
         words, spare = down[4, :n], down[5, :n]
         for i in range(n):
             words[i] = hypothesis[i]
+        for j in range(m):
+            suffixes.reference[j] = reference[m - 1 - j]
         alignment = _Alignment(down[6], across[1], across[2])
-        edits = _search(words, spare, prefixes, suffixes, trial, alignment, candidates)
+        edits = _search(words, spare, beam, prefixes, suffixes, trial, alignment, candidates)
         gains[pair] = 1 - 100 * (edits / m) / 100  # rounded as sacreBLEU's percentage is
     return gains
 
 
 @subkernel
-def _lay_out(prefixes: _Table, suffixes: _Table, beam: int) -> None:
-    """Set the band around the diagonal, and the first row. The suffixes have it all backwards."""
+def _lay_out(prefixes: _Table, suffixes: _Table, beam: int, bound: int) -> None:
+    """Set the band, and the first row. The suffixes have it all backwards.
+
+    It is the part of the beam that a path of at most ``bound`` edits can reach (Ukkonen 1985).
+    """
     n, m = len(prefixes.lows) - 1, len(prefixes.reference)
+    slack = (bound - abs(m - n)) // 2
     for i in range(n + 1):
-        prefixes.lows[i] = max(int(i * (m / n)) - beam, 0)
-        prefixes.highs[i] = min(int(max(i, 1) * (m / n)) + beam, m + 1)
-        suffixes.lows[n - i] = m + 1 - prefixes.highs[i]
-        suffixes.highs[n - i] = m + 1 - prefixes.lows[i]
+        low = max(int(i * (m / n)) - beam, i + min(m - n, 0) - slack, 0)
+        high = min(int(max(i, 1) * (m / n)) + beam, i + max(m - n, 0) + slack + 1, m + 1)
+        prefixes.lows[i], suffixes.highs[n - i] = low, m + 1 - low
+        prefixes.highs[i], suffixes.lows[n - i] = high, m + 1 - high
     for table in prefixes, suffixes:
-        for j in range(table.highs[0]):
-            table.cells[0, j + 1] = 0
-    for j in range(m):
-        suffixes.reference[j] = prefixes.reference[m - 1 - j]
+        for k in range(table.highs[1] + 1):
+            table.cells[0, k] = 0 if 0 < k <= table.highs[0] else _OUTSIDE
 
 
 @subkernel
 def _search(
     words: Ints,
     spare: Ints,
+    beam: int,
     prefixes: _Table,
     suffixes: _Table,
     trial: _Table,
@@ -106,10 +109,15 @@ def _search(
     """Make the best shift for as long as one lowers the distance. Return shifts plus distance."""
     n, m = len(words), len(prefixes.reference)
     shifts, allowance = wide(0), wide(_MAX_CANDIDATES)
+    bound = abs(m - n) + 4  # a guess
     while True:
+        _lay_out(prefixes, suffixes, beam, bound)
         for i in range(n):
             _fill_row(prefixes, i + 1, words[i])
         distance = _distance(prefixes, n, m)
+        if distance > bound:
+            bound = distance
+            continue
         _align(words, prefixes, alignment)
         count = _list_shifts(words, prefixes.reference, alignment, allowance, candidates)
         allowance -= count
@@ -131,19 +139,22 @@ def _search(
         low, high = _shift(words, best[2], -best[1], best[3], spare)
         for i in range(low, high):
             words[i] = spare[i]
-        shifts += 1
+        shifts, bound = shifts + 1, best[0]
 
 
 @subkernel
 def _fill_row(table: _Table, i: int, word: int) -> None:
     low, high = table.lows[i], table.highs[i]
     above, here = table.cells[i - 1, low - table.lows[i - 1] :], table.cells[i]
-    least = np.int32(_OUTSIDE)
+    here[0] = least = np.int32(_OUTSIDE)
     for k in range(high - low):
         # Column 0 has no word, but whichever it reads, its diagonal neighbour is outside.
         equal = table.reference[np.uint64(max(low + k - 1, 0))] == word
         least = min(least, np.int32(min(above[k] - equal, above[k + 1] + 1)))
         here[k + 1] = least
+    while high < table.highs[min(i + 1, len(table.highs) - 1)]:
+        high += 1
+        here[high - low] = _OUTSIDE
 
 
 @subkernel
