@@ -4,15 +4,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from nltk import edit_distance
 
+import forestmbr as fm
+from benchmarks.long_data import noisy_copies
 from forestmbr.core.errors import InputError
+from forestmbr.inference.align import stretches
 from forestmbr.inference.align.slots import align_slots
 
 TEXT = st.lists(st.sampled_from(["a", "an", "and", "then", "x"]), max_size=5)
 
 
 def aligned(texts):
-    slots = align_slots(texts, np.full(len(texts), 1 / len(texts)))
-    return [[slots.words[word] for word in slot] for slot in slots.votes]
+    parts = align_slots(texts, np.full(len(texts), 1 / len(texts)))
+    return [[part.words[word] for word in slot] for part in parts for slot in part.votes]
 
 
 def cost(word, other):
@@ -48,6 +51,22 @@ def test_a_word_joins_the_slot_of_its_nearest_spelling():
     assert aligned([["green", "house"], ["greet"]]) == [["green", "greet"], ["house", ""]]
 
 
-def test_a_book_is_refused():
-    with pytest.raises(InputError, match="too long"):
-        aligned([["a"] * 10_000, ["a"]])
+def test_long_texts_stay_whole_whatever_they_share():
+    first, second, third = (text.split() for text in noisy_copies(900, 3))
+    texts = [first, second[:200] + second[700:], third[:50] + ["a"] * 600 + third[50:], ["a"], []]
+    slots = aligned(texts)
+    assert [[slot[n] for slot in slots if slot[n]] for n in range(len(texts))] == texts
+
+
+def test_cutting_long_texts_hardly_changes_the_vote(monkeypatch):
+    texts = noisy_copies(600, 7, 0.2)
+    cut = fm.word_error(texts, by_spelling=True)
+    monkeypatch.setattr(stretches, "LONGEST", 1000)
+    whole = fm.word_error(texts, by_spelling=True)
+    assert edit_distance(cut.text.split(), whole.text.split()) < 12
+    assert cut.risk < 1.005 * whole.risk
+
+
+def test_too_many_distinct_words_are_refused():
+    with pytest.raises(InputError, match="6,000 distinct words in one passage"):
+        aligned([[f"{text}.{word}" for word in range(100)] for text in range(60)])

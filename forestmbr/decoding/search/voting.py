@@ -1,7 +1,6 @@
 """The rule word-error by spelling: texts are aligned into slots, and vote in each."""
 
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
 
 import numpy as np
 
@@ -29,28 +28,28 @@ def vote(problem: Problem, word_weights: Mapping[str, float]) -> Decision:
         raise InputError(f"list {evidence.id}: token ids have no spelling; turn by_spelling off")
     texts, probabilities = problem.distribution
     voters = words_of(texts)
-    slots = align_slots(voters, probabilities)
-    support = _support(slots, probabilities, word_weights)
-
-    # Of words that tie, the earliest text's wins.
-    tied = np.take_along_axis(support, slots.votes, 1) >= support.max(1, keepdims=True) - TIE
-    winners = slots.votes[np.arange(len(tied)), tied.argmax(1)]
-    filled = np.flatnonzero(winners != EMPTY).tolist()
-    words = [slots.words[word] for word in winners[filled].tolist()]
-
-    network = []
-    for before, after in pairwise([-1, *filled, len(winners)]):
-        # One slot stands for all those between two words: the likeliest to hold a word.
-        between = support[before + 1 : after]
-        gap = _ranked(slots, between[between[:, EMPTY].argmin()]) if len(between) else {"": 1.0}
-        network += [gap, _ranked(slots, support[after])] if after < len(winners) else [gap]
+    words, network = list[str](), list[dict[str, float]]([{"": 1.0}])
+    # One slot stands for all those between two words: the likeliest to hold a word.
+    least = np.inf
+    for slots in align_slots(voters, probabilities):
+        support = _support(slots, probabilities, word_weights)
+        # Of words that tie, the earliest text's wins.
+        tied = np.take_along_axis(support, slots.votes, 1) >= support.max(1, keepdims=True) - TIE
+        winners = slots.votes[np.arange(len(tied)), tied.argmax(1)]
+        for winner, row in zip(winners.tolist(), support, strict=True):
+            if winner != EMPTY:
+                words.append(slots.words[winner])
+                network += _ranked(slots, row), {"": 1.0}
+                least = np.inf
+            elif row[EMPTY] < least:
+                network[-1], least = _ranked(slots, row), row[EMPTY]
     return Decision(
         id=evidence.id,
         rule="word-error",
         hypotheses=[" ".join(words)],
         gains=1 - word_distances([words], voters) @ probabilities,
         approximations=("search",),
-        confidences=tuple(support[filled, winners[filled]].tolist()),
+        confidences=tuple(slot[word] for slot, word in zip(network[1::2], words, strict=True)),
         confusion_network=tuple(network),
     ).respelled(evidence.spellings)
 

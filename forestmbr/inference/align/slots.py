@@ -4,7 +4,7 @@ As in ROVER (Fiscus 1997), texts join the alignment one at a time. The most cent
 and a substitution costs less the more alike the two spellings are.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +15,7 @@ from forestmbr.core.arrays import Floats, Ints, Longs, Sequences
 from forestmbr.core.errors import InputError
 from forestmbr.core.jit import kernel
 from forestmbr.core.vocabulary import Vocabulary
+from forestmbr.inference.align.stretches import stretches
 
 EMPTY = 0
 """The id of a vote for no word."""
@@ -24,6 +25,7 @@ _GAP = 0.55
 _FILL, _SKIP_SLOT, _NEW_SLOT = range(3)
 _ROUNDING = 1e-9
 _MOST_CELLS = 2**25
+_LIKELY_EDITS = 256  # rapidfuzz doubles a band of this width until it holds the exact distance
 
 
 @dataclass(frozen=True)
@@ -49,19 +51,26 @@ def word_distances(texts: Sequence[Sequence[str]], others: Sequence[Sequence[str
     words = Vocabulary[str]()
     rows = [[words[word] for word in text] for text in texts]
     columns = rows if others is texts else [[words[word] for word in text] for text in others]
-    distances: Ints = cdist(rows, columns, scorer=Levenshtein.distance, dtype=np.int32)
+    distances: Ints = cdist(
+        rows, columns, scorer=Levenshtein.distance, score_hint=_LIKELY_EDITS, dtype=np.int32
+    )
     return distances
 
 
-def align_slots(texts: Sequence[Sequence[str]], weights: Floats) -> Slots:
-    """Align texts, given as lists of words, each to the weighted votes of those before it."""
+def align_slots(texts: Sequence[Sequence[str]], weights: Floats) -> Iterator[Slots]:
+    """Align texts, given as lists of words, each to the weighted votes of those before it.
+
+    Yields the slots of one stretch after another. Each numbers its words for itself.
+    """
+    return (_align_stretch(stretch, weights) for stretch in stretches(texts, weights))
+
+
+def _align_stretch(texts: Sequence[Sequence[str]], weights: Floats) -> Slots:
     vocabulary = Vocabulary([""])
     encoded, words = vocabulary.encode(texts), list(vocabulary)
-    longest = int(encoded.lengths.max())
-    if max(len(words), longest) ** 2 > _MOST_CELLS:
+    if len(words) ** 2 > _MOST_CELLS:
         raise InputError(
-            f"texts of {longest:,} words, {len(words) - 1:,} of them distinct, are too long "
-            "to align: cut them into sentences or paragraphs"
+            f"the texts have {len(words) - 1:,} distinct words in one passage, too many to align"
         )
     likeness = cdist(words, words, scorer=Levenshtein.normalized_similarity, dtype=np.float64)
     order = np.argsort(word_distances(texts, texts) @ weights, kind="stable")
