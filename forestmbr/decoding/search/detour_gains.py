@@ -22,10 +22,12 @@ from forestmbr.metrics.protocols import MatchMetric, View
 from forestmbr.ngrams.table import ABSENT, EMPTY, NgramTable, find
 
 Shares: TypeAlias = NDArray[np.float32]
+_Tally: TypeAlias = tuple[Ints, Longs, Ints, Shares, Ints, Ints, Ints]
+"""A path's symbols, marks, n-gram counts and matches, and then room to work in."""
 
 _COLUMNS, _POOLS = 32, 16
 """More evidence texts than the first are pooled by length, into at most the second."""
-_BATCH = 2048
+_BATCH, _BLOCK = 2048, 1024
 
 
 class _Index(NamedTuple):
@@ -85,13 +87,16 @@ class Guide:
 
     def gains(self, path: Path, detours: Detours) -> Floats:
         """Return the gain of the path with each detour alone."""
-        if len(batches := even_slices(len(detours), _BATCH)) == 1:
-            return self._gains(path, detours, False)
-        return np.concatenate([self._gains(path, detours[rows], False) for rows in batches])
+        if len(detours) <= _BATCH:
+            return self._gains(path, detours, False, [slice(None)])
+        # Detours near each other look up the same n-grams, which are then in the cache.
+        order, gains = detours[:, 0].argsort(), np.empty(len(detours))
+        gains[order] = self._gains(path, detours[order], False, even_slices(len(order), _BATCH))
+        return gains
 
     def running_gains(self, path: Path, detours: Detours) -> Floats:
         """Return the gain with the first detour, the first two and so on, if none are close."""
-        return self._gains(path, detours, True)
+        return self._gains(path, detours, True, [slice(None)])
 
     def likely_best(self) -> int:
         """Return the text with the best score against the average evidence."""
@@ -132,13 +137,17 @@ class Guide:
         )
         return float(scores[0] @ self._probabilities)
 
-    def _gains(self, path: Path, detours: Detours, running: bool) -> Floats:
-        matches = np.empty((len(detours), *self._totals.shape))
-        totals, first = np.empty(matches.shape[:2]), 0
-        for index in self._indexes:
-            _match(index, path, detours, running, first, matches, totals)
-            first += index.order
-        return self._metric.from_matches(matches, totals, self._totals) @ self._weights
+    def _gains(self, path: Path, detours: Detours, running: bool, batches: list[slice]) -> Floats:
+        tallies = [_prepare(index, path, detours) for index in self._indexes]
+        gains = np.empty(len(detours))
+        for rows in batches:
+            matches = np.empty((len(detours[rows]), *self._totals.shape))
+            totals, first = np.empty(matches.shape[:2]), 0
+            for index, tally in zip(self._indexes, tallies, strict=True):
+                _match(index, tally, detours[rows], running, first, matches, totals)
+                first += index.order
+            gains[rows] = self._metric.from_matches(matches, totals, self._totals) @ self._weights
+        return gains
 
 
 def _pooled(lengths: Longs, probabilities: Floats) -> Longs:
@@ -183,11 +192,16 @@ def _index(found: Occurrences, symbols: Ints, cuts: Longs, columns: Longs, parts
 def _spread(
     offsets: Longs, features: Ints, row_of: Longs, columns: Longs, parts: Floats, shares: Shares
 ) -> None:
+    """Long texts go a block at a time, since they share the rows of the same passage."""
+    blocks = (offsets[-1] - offsets[0]) // (len(columns) * _BLOCK) + 1
     for order in range(len(features)):
-        for text in range(len(columns)):
-            column, part = np.uint64(columns[text]), np.float32(parts[text])
-            for feature in features[order, offsets[text] : offsets[text + 1]]:
-                shares[np.uint64(row_of[np.uint32(feature)]), column] += part
+        for block in range(blocks):
+            for text in range(len(columns)):
+                column, part = np.uint64(columns[text]), np.float32(parts[text])
+                start, size = offsets[text], offsets[text + 1] - offsets[text]
+                low, high = start + size * block // blocks, start + size * (block + 1) // blocks
+                for feature in features[order, low:high]:
+                    shares[np.uint64(row_of[np.uint32(feature)]), column] += part
 
 
 @kernel
@@ -206,9 +220,22 @@ def _spell(index: _Index, path: Path) -> _Spelling:
 
 
 @kernel
+def _prepare(index: _Index, path: Path, detours: Detours) -> _Tally:
+    text, marks, ngrams, changes = _spell(index, path)
+    order, longest = index.order, 0
+    for row in range(len(detours)):
+        longest = max(longest, index.cuts[detours[row, 3]] - index.cuts[detours[row, 2]])
+    window, counts = np.empty(longest + 2 * order, np.int32), np.zeros_like(changes)
+    touched = np.empty((len(text) + len(window)) * order, np.int32)
+    sums = np.zeros((2, order, index.shares.shape[1]), np.float32)
+    _settle(index, ngrams, changes, counts, True, sums[0])
+    return text, marks, counts, sums, changes, window, touched
+
+
+@inplace_kernel
 def _match(
     index: _Index,
-    path: Path,
+    tally: _Tally,
     detours: Detours,
     running: bool,
     first: int,
@@ -216,32 +243,9 @@ def _match(
     totals: Floats,
 ) -> None:
     """Fill this view's orders, from ``first`` on, of each detour's matches and totals."""
-    spelling, order, longest = _spell(index, path), index.order, 0
-    for row in range(len(detours)):
-        longest = max(longest, index.cuts[detours[row, 3]] - index.cuts[detours[row, 2]])
-    window, counts = np.empty(longest + 2 * order, np.int32), np.zeros_like(spelling.counts)
-    touched = np.empty((len(spelling.text) + len(window)) * order, np.int32)
-    scratch = window, touched, counts, np.zeros((2, order, index.shares.shape[1]), np.float32)
-    _match_each(index, spelling, detours, running, first, scratch, matches, totals)
-
-
-@inplace_kernel
-def _match_each(
-    index: _Index,
-    spelling: _Spelling,
-    detours: Detours,
-    running: bool,
-    first: int,
-    scratch: tuple[Ints, Ints, Ints, Shares],
-    matches: Floats,
-    totals: Floats,
-) -> None:
-    """This is apart from `_match`, as counting references would take a third of its time."""
     table, order, symbols, cuts, _, _ = index
-    text, marks, ngrams, changes = spelling
-    window, touched, counts, sums = scratch
+    text, marks, counts, sums, changes, window, touched = tally
     base, added = sums[0], sums[1]
-    _settle(index, ngrams, changes, counts, True, base)
     length = size = len(text)
     for row in range(len(detours)):
         low, high = marks[detours[row, 0]], marks[detours[row, 1]]
