@@ -134,6 +134,7 @@ class LatticeBuilder(_Builder):
     def __init__(self) -> None:
         super().__init__()
         self._sources: list[int] = []
+        self._times: dict[int, tuple[float, float]] = {}
 
     def add_arc(
         self,
@@ -144,14 +145,21 @@ class LatticeBuilder(_Builder):
         score: float = 0.0,
         features: Mapping[str, float] | None = None,
         label: str | None = None,
+        time: tuple[float, float] | None = None,
     ) -> int:
-        """Add an arc and return its edge id. A plain string is split into words at its spaces."""
+        """Add an arc and return its edge id. A plain string is split into words at its spaces.
+
+        ``time`` is when its words start and end, in seconds.
+        """
+        start, end = (0.0, 0.0) if time is None else map(float, time)
         phrase = [
             self._word_id(w) for w in (split_tokens(words) if isinstance(words, str) else words)
         ]
         origin = self._state_id(source)
         arc = self._append(self._state_id(target), phrase, score, features, label)
         self._sources.append(origin)
+        if time is not None:
+            self._times[arc] = start, end
         return arc
 
     def add_final(
@@ -181,11 +189,19 @@ class LatticeBuilder(_Builder):
             start=self._state_id(start),
             features=self._all_features(),
             labels=self._all_labels(),
+            times=self._all_times(),
             state_names=names,
             units=units,
             id=id,
             locate=lambda arc: f"arc {arc}, from state {names[self._sources[arc]]!r}",
         )
+
+    def _all_times(self) -> Floats | None:
+        if not self._times:
+            return None
+        times = np.full((len(self._heads), 2), np.nan)
+        times[list(self._times)] = list(self._times.values())
+        return times
 
     def _state_id(self, state: Hashable) -> int:
         return self._node_id(state, "state") if isinstance(state, Node) else self._names[state]

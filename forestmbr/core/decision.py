@@ -42,7 +42,7 @@ class Decision:
     calls: int | None = None
     """Under a budget of calls: how many pairs of texts the metric scored."""
     confidences: tuple[float, ...] | None = None
-    """By the rule word-error: the probability of each chosen word."""
+    """By the rule word-error, or beside ``times``: the probability of each chosen word."""
     confusion_network: tuple[dict[str, float], ...] | None = None
     """By that rule: what fills each word's slot, and those around it. "" is no word."""
     spans: tuple[Span, ...] | None = None
@@ -51,6 +51,12 @@ class Decision:
     """In a vote: each hypothesis's answer, or ``None`` if it has none."""
     votes: Mapping[str, float] | None = None
     """In a vote: how many samples of the evidence give each answer, most first."""
+    times: tuple[tuple[float, float], ...] | None = None
+    """If they were asked for: when each chosen word starts and ends, in seconds."""
+    recording: str | None = None
+    """The recording that the times count from, unless that is the ``id``."""
+    channel: str = "1"
+    """Its channel, as CTM names it."""
 
     @property
     def exact(self) -> bool:

@@ -18,6 +18,7 @@ from forestmbr.core.units import UNITS, Units
 from forestmbr.core.vocabulary import Vocabulary
 
 NO_ID = -1
+_LATEST = 10**10
 
 
 class Origins(NamedTuple):
@@ -29,13 +30,19 @@ class Origins(NamedTuple):
 
     ids: Ints
     issued: int
+    times: Floats | None = None
+    """For each stored edge, a row of when its words start and end in seconds, or of NaN.
+
+    They are not listed by id, since joining subwords gives the copies of an edge different words.
+    """
 
     @classmethod
     def identity(cls, size: int) -> Origins:
         return cls(np.arange(size, dtype=np.int32), size)
 
     def take(self, positions: Integers) -> Origins:
-        return Origins(frozen(self.ids[positions], np.int32), self.issued)
+        times = None if self.times is None else self.times.take(positions, 0)
+        return Origins(frozen(self.ids[positions], np.int32), self.issued, times)
 
     def sum_by_id(self, values: Floats) -> Floats:
         return np.bincount(self.ids + 1, values, self.issued + 1)[1:].astype(np.float64, copy=False)
@@ -122,6 +129,15 @@ class Forest:
     def is_lattice(self) -> bool:
         starts = self.graph.rhs_offsets[:-1][np.diff(self.graph.rhs_offsets) > 0]
         return int(np.count_nonzero(self.graph.rhs[starts] < 0)) == len(self.graph.tails)
+
+    @property
+    def times(self) -> Floats | None:
+        """When each edge's words start and end, in seconds: a row for each of `edges`, in order.
+
+        The row of an edge without a time is NaN. A forest without any has ``None``.
+        """
+        times = self.edge_origins.times
+        return None if times is None else frozen(times, np.float64)
 
     def edges(self) -> Iterator[Edge]:
         """The edges, bottom up. Nodes are numbered from 0 in that order, with the root last."""
@@ -215,6 +231,8 @@ def assemble(
     _check_structure(heads, rhs_offsets, rhs, len(words), num_nodes, locate)
     if features is not None:
         features.check(locate)
+    if edge_origins.times is not None:
+        _check_times(edge_origins.times, locate)
     scores = checked_scores(scores, locate)
     words, rhs = _distinct_words(words, rhs)
 
@@ -267,6 +285,17 @@ def _check_structure(
         edge, symbol = int(np.searchsorted(offsets, position, side="right")) - 1, rhs[position]
         cause = f"unknown tail, node {~symbol}" if symbol < 0 else f"unknown word, number {symbol}"
         raise InputError(f"{locate(edge)}: {cause}")
+
+
+def _check_times(times: Floats, locate: Locate) -> None:
+    starts, ends = times.T
+    valid = (starts >= 0) & (starts <= ends) & (ends <= _LATEST)
+    if not (valid := valid | (np.isnan(starts) & np.isnan(ends))).all():
+        edge = int(np.argmin(valid))
+        raise InputError(
+            f"{locate(edge)}: a time runs from a start to an end, within 0 to {_LATEST:,} seconds, "
+            f"not from {starts[edge]} to {ends[edge]}"
+        )
 
 
 def check_words(words: Iterable[str]) -> None:

@@ -25,6 +25,7 @@ def assemble_lattice(
     start: int,
     features: Features | None = None,
     labels: Sequence[str | None] | None = None,
+    times: Floats | None = None,
     state_names: Sequence[Hashable] | None = None,
     units: Units = "tokens",
     id: str = "0",
@@ -37,6 +38,8 @@ def assemble_lattice(
     """
     arcs = len(sources)
     rhs = np.insert(phrases.symbols, phrases.offsets[:-1], ~sources)
+    ids = np.append(np.arange(arcs), NO_ID).astype(np.int32)
+    times = None if times is None else np.append(times, [[np.nan, np.nan]], 0)
     return assemble(
         np.append(np.where(targets == FINAL, num_states, targets), start),
         offsets_of(np.append(phrases.lengths + 1, 0)),
@@ -48,7 +51,7 @@ def assemble_lattice(
         labels=labels,
         node_names=state_names,
         node_origins=Origins(np.append(np.arange(num_states), NO_ID).astype(np.int32), num_states),
-        edge_origins=Origins(np.append(np.arange(arcs), NO_ID).astype(np.int32), arcs),
+        edge_origins=Origins(ids, arcs, times),
         units=units,
         id=id,
         locate=locate,

@@ -14,6 +14,7 @@ from forestmbr.corpus.drafts import Extras, Sink, identify, open_drafts, open_st
 from forestmbr.corpus.options import Working
 from forestmbr.corpus.outcomes import Outcome, checked
 from forestmbr.formats.options import PathLike
+from forestmbr.formats.output.ctm import is_ctm
 from forestmbr.formats.output.decisions import Form
 from forestmbr.formats.output.progress import progress as with_progress
 from forestmbr.formats.output.tables import table_for
@@ -80,6 +81,7 @@ class Run(ABC):
         pairs: bool = False,
         conversational: bool = False,
         table: bool = False,
+        ctm: bool = False,
         resume: bool = False,
         progress: bool = False,
     ) -> Summary:
@@ -96,6 +98,7 @@ class Run(ABC):
             pairs: Write each prompt with its best and its worst text, as TRL's trainers read them.
             conversational: Write those as messages, even if the prompt is plain text.
             table: Write a table whatever the input: CSV, unless the output's name says otherwise.
+            ctm: Write each word's time and confidence. So does a name that ends in .ctm.
             resume: Continue an unfinished run with the same input and settings, if there is one.
             progress: Count sentences on standard error, if that is a terminal.
         """
@@ -108,7 +111,10 @@ class Run(ABC):
         if kind in ("csv", "tsv") and not (table or pairs or self._reads_records()):
             warn(f"{output} gets plain lines, as the input is not records; --table writes a table")
             kind = None
-        form = Form(nbest, as_json, ids, diversity, pairs, conversational, table=kind)
+        ctm = ctm or (is_ctm(output) and not (as_json or ids or pairs or table or nbest))
+        form = Form(nbest, as_json, ids, diversity, pairs, conversational, ctm, table=kind)
+        if ctm:
+            self._need_times()
         with protecting(self._inputs), self._open(output, form, resume) as sink:
             done, skipped, *_ = sink.done
             with contextlib.closing(self._outcomes(form, done)) as found:
@@ -120,7 +126,7 @@ class Run(ABC):
                     outcomes = with_progress(outcomes, total=self._total(), done=done)
                 for outcome in outcomes:
                     sink.add(outcome.result, skipped=outcome.fault is not None)
-                    unpaired += not outcome.result[0]
+                    unpaired += pairs and not outcome.result[0]
             if unpaired:
                 among = sink.done.sentences - done
                 warn(f"sentences without a pair, as no text is worse: {unpaired:,} of {among:,}")
@@ -136,6 +142,10 @@ class Run(ABC):
     @abstractmethod
     def _total(self) -> int | None:
         """Return the number of sentences, if that is cheap to know."""
+
+    def _need_times(self) -> None:
+        """Prepare to give each decision its words' times."""
+        raise InputError("CTM needs word times, which this input lacks")
 
     def _reads_records(self) -> bool:
         return False
@@ -159,7 +169,7 @@ class Run(ABC):
             return open_stream(output, len(self._extras), form.table)
         files = {role: paths for role, paths in self._files.items() if paths}
         written = {"nbest": form.nbest, "json": form.as_json, "diversity": form.diversity}
-        unless_off = "ids", "pairs", "conversational", "table"
+        unless_off = "ids", "pairs", "conversational", "table", "ctm"
         written |= {key: getattr(form, key) or None for key in unless_off}
         identity = identify({**self._identity, **written}, files)
         extras, skip_bad = self._extras, self._working.skip_bad

@@ -7,7 +7,7 @@ from forestmbr.core.forest import NO_ID, Forest, Origins, assemble
 
 
 def binarized(forest: Forest) -> Forest:
-    """The same derivations, scores and edge ids, without features, labels or node names.
+    """The same derivations, scores and edge ids, without features, times, labels or node names.
 
     An edge is cut before its third tail and each later one. Each piece but the last derives a new
     node, with which the next piece begins.
@@ -21,7 +21,7 @@ def binarized(forest: Forest) -> Forest:
     new_nodes, before = graph.num_nodes + np.arange(len(cuts)), owners[is_cut]
     lengths = np.diff(np.insert(graph.rhs_offsets, before + 1, cuts))
     lengths[before + np.arange(len(cuts)) + 1] += 1
-    ids, issued = forest.edge_origins
+    ids, issued, _ = forest.edge_origins
     return assemble(
         np.insert(graph.heads, before, new_nodes),
         offsets_of(lengths),

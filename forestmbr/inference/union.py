@@ -79,7 +79,12 @@ def _renumbered(parts: list[Origins], *, added: int) -> Origins:
         np.where(part.ids == NO_ID, NO_ID, part.ids + first)
         for part, first in zip(parts, firsts[:-1], strict=True)
     ]
-    return Origins(np.concatenate([*ids, np.full(added, NO_ID)]).astype(np.int32), int(firsts[-1]))
+    numbers, times = np.concatenate([*ids, np.full(added, NO_ID)]).astype(np.int32), None
+    if any(part.times is not None for part in parts):
+        times = np.full((len(numbers), 2), np.nan)
+        for part, row in zip(parts, offsets_of([len(p.ids) for p in parts]), strict=False):
+            times[row : row + len(part.ids)] = np.nan if part.times is None else part.times
+    return Origins(numbers, int(firsts[-1]), times)
 
 
 def _joined(parts: list[tuple[Sequence[Name] | None, int]]) -> tuple[Name | None, ...] | None:

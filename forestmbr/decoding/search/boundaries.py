@@ -32,7 +32,7 @@ def bounded_forest(forest: Forest) -> Forest:
     rhs = np.insert(
         np.where(graph.rhs < 0, graph.rhs, graph.rhs + 2), graph.rhs_offsets[:-1][opens], START
     )
-    ids, issued = forest.edge_origins
+    ids, issued, _ = forest.edge_origins
     return replace(
         forest,
         words=("<s>", "</s>", *forest.words),

@@ -1,4 +1,4 @@
-"""A decision as plain text, n-best lines, JSON, rows of a table or a preference pair."""
+"""A decision as plain text, n-best lines, JSON, CTM, rows of a table or a preference pair."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from forestmbr.core.errors import InputError, warn
 from forestmbr.core.options import Option, check_fields
+from forestmbr.formats.output.ctm import ctm_lines
 from forestmbr.formats.output.lines import barred_line, json_line, one_line
 from forestmbr.formats.output.pairs import pair
 
 if TYPE_CHECKING:
     from forestmbr.core.decision import Decision
     from forestmbr.core.origin import Origin
+
+_OF_THE_CHOICE = {"confidences", "times", "confusion_network", "spans"}
 
 
 @dataclass(frozen=True)
@@ -38,11 +41,16 @@ class Form:
     conversational: Annotated[
         bool, Option("Write the pairs as messages, even if the prompt is plain text.")
     ] = False
+    ctm: Annotated[
+        bool, Option("Write each word's time and confidence, as NIST's CTM. So does -o NAME.ctm.")
+    ] = False
     table: str | None = None
     """The kind of table that is made of the lines, which are then JSON."""
 
     def __post_init__(self) -> None:
         check_fields(self)
+        if self.ctm and (self.has_fields or self.ids or self.nbest is not None):
+            raise InputError("--ctm is a form of its own; leave out the flags for other forms")
         if self.conversational and not self.pairs:
             raise InputError("--conversational needs --pairs")
         if self.pairs and (self.ids or self.nbest is not None):
@@ -66,6 +74,8 @@ class Form:
         if self.has_fields:
             records = self._rows(decision) if self.table else [self._record(decision)]
             return "".join(json_line(self._with_input(own, fields, origin)) for own in records)
+        if self.ctm:
+            return ctm_lines(decision)
         if self.nbest is not None:
             best = decision.top(self.nbest) or [("", 0)]
             return "".join(barred_line(decision.id, text, f"{gain:.6g}") for text, gain in best)
@@ -94,9 +104,11 @@ class Form:
     def _record(self, decision: "Decision") -> dict[str, Any]:
         record = {"id": decision.id, "text": decision.text, "gain": decision.gain}
         record |= {"empty": True} if decision.empty else {"index": decision.index}
-        for name in "approximations", "calls", "confidences", "confusion_network":
+        for name in "approximations", "calls", "confidences", "times", "confusion_network":
             if getattr(decision, name):
                 record[name] = getattr(decision, name)
+        if decision.recording is not None:
+            record |= {"recording": decision.recording, "channel": decision.channel}
         if decision.votes is not None:
             record |= {"answer": decision.answer, "votes": decision.votes}
         if decision.spans:
@@ -112,8 +124,8 @@ class Form:
             return [own]
         best = own.pop("nbest") or [{}]
         rows = [own | entry | {"rank": rank} for rank, entry in enumerate(best, 1)]
-        for row in rows[1:]:  # these describe the choice alone
-            row |= dict.fromkeys(row.keys() & {"confidences", "confusion_network", "spans"})
+        for row in rows[1:]:
+            row |= dict.fromkeys(row.keys() & _OF_THE_CHOICE)
         return rows
 
     def _with_input(

@@ -1,0 +1,35 @@
+"""NIST's CTM: a line for each word, as ``recording channel start duration word confidence``."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from forestmbr.core.errors import InputError
+from forestmbr.core.files import COMPRESSED
+from forestmbr.core.units import split_tokens
+
+if TYPE_CHECKING:
+    from forestmbr.core.decision import Decision
+
+
+def is_ctm(output: str) -> bool:
+    path = Path(output)
+    return (path.with_suffix("") if path.suffix in COMPRESSED else path).suffix.lower() == ".ctm"
+
+
+def ctm_lines(decision: "Decision") -> str:
+    """Spell the chosen words. A decision without confidences gets no column for them."""
+    if not (words := split_tokens(decision.text)):
+        return ""
+    if decision.times is None:
+        raise InputError("the choice has no word times, which CTM needs")
+    recording = decision.id if decision.recording is None else decision.recording
+    for name in recording, decision.channel:
+        if name.split() != [name] or name.startswith(";;"):
+            raise InputError(f"CTM cannot hold the name {name!r}, which is not one plain word")
+    shares = [f" {share:.6f}" for share in decision.confidences or ()] or [""] * len(words)
+    # The ends are rounded, not the durations, so that words which touch do not overlap.
+    spans = ((round(start, 3), round(end, 3)) for start, end in decision.times)
+    return "".join(
+        f"{recording} {decision.channel} {start:.3f} {end - start:.3f} {word}{share}\n"
+        for word, (start, end), share in zip(words, spans, shares, strict=True)
+    )
