@@ -89,9 +89,12 @@ def _of_long_lattice(lattice: Forest, k: int, unique: bool) -> Derivations:
         part = narrowed.forest
         search = _KBest(part, largest_derivation(part), unique=unique, expected=k)
         scores, paths = search.paths(k)
-        if limit == np.inf or (len(scores) == k and -scores[-1] <= limit):
+        loss = -scores[-1] if len(scores) == k else np.inf
+        if loss <= limit:
             break
-        count *= 2
+        # This many are sure to do, but a smaller round may show that far fewer will.
+        enough = sidetracks.count_below(loss)
+        count = enough if enough <= 8 * count else 4 * count
     # In preorder, the edges that join runs come first, and then the runs from left to right.
     runs = [path[len(path) // 2 :] for path in paths]
     texts = Sequences(offsets_of(list(map(len, runs))), np.concatenate(runs))

@@ -43,6 +43,9 @@ class Sidetracks:
         self._sources[np.diff(graph.tail_offsets) > 0] = graph.tails
         self._losses, bounds = np.full((2, graph.num_edges), np.inf)
         _find_losses(graph, lattice.scores, self._sources, best, self._losses, bounds)
+        _break_ties(
+            graph, self._sources, self._losses, np.ones_like(self._best_arcs), self._best_arcs
+        )
         if unique:
             scratch = np.empty(graph.num_nodes), np.empty((2, _LONGEST_DETOUR), np.int32)
             _raise_repeats(graph, self._sources, self._best_arcs, self._losses, *scratch, bounds)
@@ -50,6 +53,9 @@ class Sidetracks:
         # Of equals, the later come first, since a path may need those to reach the earlier.
         self._arcs = np.flatnonzero(bounds < np.inf)[::-1]
         self._bounds = bounds[self._arcs]
+
+    def count_below(self, loss: float) -> int:
+        return int(np.count_nonzero(self._bounds < loss))
 
     def narrow(self, count: int) -> tuple[Narrowed, float]:
         """Keep this many sidetracks. Also returns the loss below which no path is missing."""
@@ -124,6 +130,20 @@ def _find_losses(
             bounds[arc] = onward[node] + losses[arc]
             if sources[arc] != _START:
                 onward[sources[arc]] = min(onward[sources[arc]], bounds[arc])
+
+
+@inplace_kernel
+def _break_ties(graph: Graph, sources: Ints, losses: Floats, steps: Ints, best_arcs: Ints) -> None:
+    """Of equally good ways into a node, take the one that left the best path latest."""
+    node = len(steps) - 1
+    while node != _START and best_arcs[node] >= 0:
+        steps[node], node = 0, sources[best_arcs[node]]
+    for node in range(len(steps)):
+        fewest = len(steps)
+        for arc in range(graph.edge_offsets[node], graph.edge_offsets[node + 1]):
+            before = node if sources[arc] == _START else steps[sources[arc]]
+            if steps[node] and losses[arc] == 0 and before < fewest:
+                fewest, best_arcs[node], steps[node] = before, arc, before + 1
 
 
 @subkernel
