@@ -125,13 +125,12 @@ class TER(Metric):
 
         tokenize = _tercom_tokenizer(self)
         own = [tokenize(text.rstrip()) for text in hypotheses.strings]
-        # sacreBLEU tokenises a reference twice, and the second pass can split more.
-        others = [tokenize(tokenize(text.rstrip())) for text in evidence.strings]
+        others = [tokenize(text.rstrip()) for text in evidence.strings]
+        if self.normalized:  # sacreBLEU tokenises a reference twice, which then can split more
+            others = list(map(tokenize, others))
         texts = own if others == own else own + others
-        words, first = (
-            Vocabulary[str]().encode(list(map(str.split, texts))),
-            len(texts) - len(others),
-        )
+        words = Vocabulary[str]().encode(list(map(str.split, texts)))
+        first = len(texts) - len(others)
         return lambda rows, columns: edit_gains(
             words, np.array(rows, np.int64), np.add(columns, first, dtype=np.int64)
         )

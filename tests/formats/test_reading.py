@@ -104,6 +104,8 @@ def test_input_past_a_limit_is_refused(tmp_path, monkeypatch):
         read_lines(saved(tmp_path, "a\n" + "b" * 101))
     with pytest.raises(fm.InputError, match="at most 100 bytes"):
         list(fm.read(saved(tmp_path, FOREST), weights=WEIGHTS))
+    with pytest.raises(fm.InputError, match="a forest may take at most 100 bytes"):
+        list(fm.read(saved(tmp_path, "1 20\n20\n" + "a |||\n" * 20)))
 
 
 def test_a_lattice_of_100_000_words(tmp_path):
