@@ -6,10 +6,10 @@ all the evidence, and the time for those rows is scaled up. ``--rows 1024`` runs
 
 import argparse
 import functools
+import itertools
 import os
-import subprocess
-import sys
 import time
+import tracemalloc
 from pathlib import Path
 
 for _pool in ("RAYON_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
@@ -40,10 +40,10 @@ def ours(work):
     return cpu_seconds(afresh, repeat=7)
 
 
-def timed(work):
-    """Return a peer's least time in three runs, and its result."""
+def timed(work, repeat=3):
+    """Return a peer's least time in a few runs, and its result."""
     times = []
-    for _ in range(3):
+    for _ in range(repeat):
         start = time.process_time()
         result = work()
         times.append(time.process_time() - start)
@@ -92,7 +92,6 @@ def pairwise_bleu(texts, rows, *, units):
 
 WORK = {
     "pairwise chrF / `fastchrf.pairwise_chrf`": pairwise_chrf,
-    "exact chrF MBR / `fastchrf.aggregate_chrf`": chrf_mbr,
     "pairwise BLEU, tokenised / sacreBLEU": functools.partial(pairwise_bleu, units="tokens"),
     "pairwise BLEU, raw / sacreBLEU": functools.partial(pairwise_bleu, units="text"),
 }
@@ -141,24 +140,31 @@ def consensus_against_mbr(sets):
     report("Consensus BLEU, from tokenised strings", [*header, "Ratio", "`fm.mbr`"], table)
 
 
-def memory():
-    """Measure each metric in a process of its own, whose peak includes Python and numba."""
-    script = (
-        "import sys, time, forestmbr as fm\n"
-        "from benchmarks.list_data import resized, sample_sets\n"
-        "texts = resized(sample_sets()[-1], 20_000)\n"
-        "fm.mbr(texts[:9], metric=sys.argv[1])\n"
-        "start = time.process_time()\n"
-        "fm.mbr(texts, metric=sys.argv[1])\n"
-        "peak = open('/proc/self/status').read().split('VmHWM:')[1].split()[0]\n"
-        "print(time.process_time() - start, peak)"
-    )
+def exact_mbr(sets, sizes):
+    """Time the choice from raw text, for a diverse set and a usual one, at each size."""
     table = []
-    for metric in ("bleu", "chrf"):
-        command = [sys.executable, "-c", script, metric]
-        seconds, peak = map(float, subprocess.check_output(command).split())
-        table.append([metric, show(seconds), f"{peak * 1024 / 1e6:.0f} MB"])
-    report("MBR at N = 20,000", ["Metric", "Time", "Peak memory of the process"], table)
+    for (name, samples), size in itertools.product(
+        {"diverse": sets[-1], "usual": sets[3]}.items(), sizes
+    ):
+        texts = resized(list(dict.fromkeys(samples)), size)
+        repeat = 3 if size < 20_000 else 1
+        peer, scores = timed(lambda t=texts: fastchrf.aggregate_chrf([t], [t])[0], repeat)
+        np.testing.assert_allclose(
+            100 * fm.consensus(texts, metric="chrf").gains, scores, atol=1e-3
+        )
+        times = {}
+        for metric in "chrf", "bleu":
+            if size < 20_000:
+                decision = fm.mbr(texts, metric=metric)
+                assert decision.index == decision.ranking[0]  # by bounds, then by the matrix
+            times[metric] = ours(lambda t=texts, m=metric: fm.mbr(t, metric=m).text)
+        tracemalloc.start()
+        fm.mbr(texts, metric="chrf")
+        peak = f"{tracemalloc.get_traced_memory()[1] / 1e6:,.0f} MB"
+        tracemalloc.stop()
+        table.append([name, f"{size:,}", *compared(times["chrf"], peer), show(times["bleu"]), peak])
+    header = ["Samples", "N", "Exact chrF", "`aggregate_chrf`", "Ratio", "Exact BLEU"]
+    report("Exact MBR", [*header, "Allocated for chrF"], table)
 
 
 def plot(samples, rows, path):
@@ -200,6 +206,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=16, help="hypotheses that the peers score")
     parser.add_argument("--plot", type=Path, help="draw time against N instead of the tables")
+    parser.add_argument("--sizes", type=int, nargs="+", default=[1024, 4096, 16_384, 100_000])
+    parser.add_argument("--exact-only", action="store_true", help="only the first table")
     arguments = parser.parse_args()
     if arguments.rows < 4:
         parser.error("--rows must be at least 4")
@@ -207,9 +215,10 @@ def main():
     if arguments.plot:
         plot(sets[-1], arguments.rows, arguments.plot)
     else:
-        against_peers(sets, arguments.rows)
-        consensus_against_mbr(sets)
-        memory()
+        exact_mbr(sets, arguments.sizes)
+        if not arguments.exact_only:
+            against_peers(sets, arguments.rows)
+            consensus_against_mbr(sets)
 
 
 if __name__ == "__main__":

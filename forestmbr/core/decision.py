@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -22,6 +22,32 @@ class Span(NamedTuple):
     """Where it came from: the source's name, or else its position among the hypotheses."""
 
 
+class LazyGains(Protocol):
+    """Gains that are computed only as far as they are asked for."""
+
+    def best(self, n: int) -> list[int]:
+        """The positions of the ``n`` best distinct entries that may be chosen, best first."""
+
+    def at(self, position: int) -> float: ...
+
+    def all(self) -> Floats: ...
+
+
+class _GainsField:
+    """Takes an array or `LazyGains`, and gives an array."""
+
+    def __get__(self, decision: "Decision | None", owner: type) -> Floats:
+        if decision is None:
+            raise AttributeError("gains")  # so the field has no default
+        if lazy := decision._lazy:
+            vars(decision)["gains"] = lazy.all()
+        gains: Floats = vars(decision)["gains"]
+        return gains
+
+    def __set__(self, decision: "Decision", gains: Floats | LazyGains) -> None:
+        vars(decision)["gains"] = gains
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Decision:
     """The hypotheses that a rule weighed, their gains, and its choice.
@@ -33,7 +59,8 @@ class Decision:
     id: str
     rule: str
     hypotheses: Sequence[str]
-    gains: Floats
+    gains: _GainsField = _GainsField()
+    """Each hypothesis's gain. Where bounds made the choice, these are computed on first use."""
     derivations: Sequence[Derivation] | None = None
     """Each hypothesis's derivation, if they came from a forest."""
 
@@ -64,11 +91,18 @@ class Decision:
 
     @property
     def empty(self) -> bool:
-        return len(self.gains) == 0
+        return not self._lazy and len(self.gains) == 0
+
+    @property
+    def _lazy(self) -> LazyGains | None:
+        gains = vars(self)["gains"]
+        return gains if hasattr(gains, "best") else None
 
     @cached_property
     def index(self) -> int | None:
         """The position of the choice among the hypotheses."""
+        if self._lazy:
+            return self._lazy.best(1)[0]
         return None if self.empty else int(np.argmax(self.gains >= self.gains.max() - TIE))
 
     @property
@@ -89,7 +123,7 @@ class Decision:
 
     @property
     def gain(self) -> float:
-        return 0.0 if self.index is None else float(self.gains[self.index])
+        return 0.0 if self.index is None else gain_at(self, self.index)
 
     @property
     def risk(self) -> float:
@@ -106,10 +140,15 @@ class Decision:
 
     def top(self, n: int) -> list[tuple[str, float]]:
         """The ``n`` best distinct texts that were not ruled out, with their gains."""
-        return [(self.hypotheses[i], float(self.gains[i])) for i in self.top_indices(n)]
+        return [(self.hypotheses[i], gain_at(self, i)) for i in self.top_indices(n)]
 
     def top_indices(self, n: int) -> list[int]:
         """The positions of those texts among the hypotheses."""
+        if self._lazy:
+            found = self._lazy.best(max(n, 0))
+            # Entries that differ can be spelled alike, as the tokens ["a b"] and ["a", "b"] are.
+            if len({self.hypotheses[position] for position in found}) == len(found):
+                return found
         best: dict[str, int] = {}
         for position in self.ranking.tolist():
             if len(best) >= n or self.gains[position] == -np.inf:
@@ -121,7 +160,7 @@ class Decision:
         """Give hypotheses that went through a forest the spacing that they had in their list."""
         if not spellings:
             return self
-        return replace(self, hypotheses=[spellings.get(text, text) for text in self.hypotheses])
+        return changed(self, hypotheses=[spellings.get(text, text) for text in self.hypotheses])
 
     def _repr_html_(self) -> str:
         from forestmbr.drawing.notebook import decision_html
@@ -131,6 +170,16 @@ class Decision:
     def __repr__(self) -> str:
         choice = "empty" if self.empty else f"{self.text!r}, gain {self.gain:.4f}"
         return f"<Decision {self.id!r} by {self.rule}: {choice}>"
+
+
+def changed(decision: Decision, **fields: Any) -> Decision:
+    """Like `dataclasses.replace`, but gains that nobody has asked for stay uncomputed."""
+    return replace(decision, **{"gains": vars(decision)["gains"]} | fields)
+
+
+def gain_at(decision: Decision, position: int) -> float:
+    """One hypothesis's gain, without computing the others."""
+    return decision._lazy.at(position) if decision._lazy else float(decision.gains[position])
 
 
 def rank(gains: Floats) -> Longs:

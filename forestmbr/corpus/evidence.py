@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 from forestmbr.core.candidates import Candidates
-from forestmbr.core.decision import Decision
+from forestmbr.core.decision import Decision, changed
 from forestmbr.core.errors import InputError, warn
 from forestmbr.core.forest import Forest
 from forestmbr.core.kinds import Join
@@ -125,7 +125,7 @@ class Case:
     def named(self, decision: Decision) -> Decision:
         """Give a rule's decision the main input's id and spacing."""
         decision = decision.respelled(self.spellings if self.hypotheses is None else {})
-        return decision if decision.id == self.main.id else replace(decision, id=self.main.id)
+        return decision if decision.id == self.main.id else changed(decision, id=self.main.id)
 
     def baselines(self, word_reward: float = 0.0) -> Sequence[str]:
         """Return what a rule must beat: each combined system, or else the model's own choice."""

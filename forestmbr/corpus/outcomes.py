@@ -4,12 +4,11 @@ import re
 import traceback
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from forestmbr.core.decision import Decision
+from forestmbr.core.decision import Decision, changed
 from forestmbr.core.errors import (
     InputError,
     InputWarning,
@@ -144,7 +143,7 @@ def written(
     decision = decision if origin is None else origin.restored(decision)
     if form is None:
         # Derivations would bring their whole forest along.
-        return replace(decision, hypotheses=detached(decision.hypotheses), derivations=None)
+        return changed(decision, hypotheses=detached(decision.hypotheses), derivations=None)
     if form.nbest and form.diversity is not None:
         decision = thinned(decision, form.nbest, form.diversity)
     return form.lines(decision, fields, origin).encode(), *extras

@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import chain
+from itertools import chain, count
 from typing import Any
 
 from forestmbr.core.candidates import Candidates
-from forestmbr.core.decision import Decision
+from forestmbr.core.decision import Decision, gain_at
 from forestmbr.core.forest import Forest
 from forestmbr.core.units import split_tokens
 from forestmbr.decoding.catalog import Rule
@@ -71,8 +71,9 @@ def explain(
 def _gain_among(decision: Decision, text: str) -> float | None:
     # A forest's best string comes first, and then the others need not be spelled.
     if decision.hypotheses[0] == text:
-        return float(decision.gains[0])
-    return dict(zip(decision.hypotheses, decision.gains.tolist(), strict=True)).get(text)
+        return gain_at(decision, 0)
+    position = dict(zip(decision.hypotheses, count())).get(text)
+    return None if position is None else gain_at(decision, position)
 
 
 def _view(rule: str, options: dict[str, Any]) -> View:

@@ -72,6 +72,11 @@ class BLEU(MatchMetric):
             decay=0.5 if method == "exp" else 1.0,
         )
 
+    @property
+    def concave(self) -> bool:
+        """A geometric mean is, unless a floor makes it jump where there is no match."""
+        return not self._smoothing.floor
+
     def from_matches(
         self, matches: Ints | Floats, hypothesis_totals: Floats, evidence_totals: Floats
     ) -> Floats:

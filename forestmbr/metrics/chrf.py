@@ -14,6 +14,7 @@ from forestmbr.core.errors import InputError
 from forestmbr.core.jit import inplace_kernel
 from forestmbr.core.texts import Texts
 from forestmbr.metrics.matches import Tile
+from forestmbr.metrics.overlap import Overlap
 from forestmbr.metrics.protocols import MatchMetric, View, check_order
 from forestmbr.metrics.splitting import Characters, ChrfWords
 
@@ -62,7 +63,7 @@ class CHRF(MatchMetric):
         if hypotheses is not evidence or self.eps_smoothing:
             yield from super().tiles(hypotheses, evidence, source)
             return
-        for rows, columns, statistics in self._statistics(hypotheses, evidence, triangle=True):
+        for rows, columns, statistics in self.overlap(evidence, evidence).tiles(triangle=True):
             scores, swapped = self._both_ways(*statistics)
             yield Tile(rows, columns, scores)
             if (below := min(rows.start, columns.stop) - columns.start) > 0:
@@ -76,6 +77,32 @@ class CHRF(MatchMetric):
         scores, factor = np.zeros((len(matches), matches.shape[2])), float(self.beta) ** 2
         _mean_of_f_scores(matches, hypothesis_totals, evidence_totals, factor, scores)
         return scores
+
+    @property
+    def concave(self) -> bool:
+        return True
+
+    def upper_bounds(self, overlap: Overlap, probabilities: Floats) -> Floats:
+        """Return F(E[P], E[R]), as the F-score is concave in precision and recall.
+
+        The shorter and the longer evidence count apart, which is tighter and takes no more passes.
+        """
+        if self.eps_smoothing:
+            return super().upper_bounds(overlap, probabilities)
+        own, other = overlap.hypothesis_totals, overlap.evidence_totals.T
+        shares = probabilities / np.maximum((other > 0).sum(axis=1), 1)
+        longer = other[:, 0] > probabilities @ other[:, 0]
+        halves, weights = (
+            np.stack([shares * ~longer, shares * longer], 1),
+            np.empty((*other.shape, 4)),
+        )
+        weights[..., :2] = halves[:, None]
+        weights[..., 2:] = halves[:, None] / np.maximum(other, 1)[..., None]
+        sums = overlap.weighted_matches(np.arange(overlap.width), weights)
+        precision = np.einsum("hnk,hn->hk", sums[..., :2], 1 / np.maximum(own, 1))
+        recall, factor = np.einsum("hnk->hk", sums[..., 2:]), float(self.beta) ** 2
+        scores: Floats = (1 + factor) * precision * recall / (factor * precision + recall + _TINY)
+        return (scores[:, 0] + scores[:, 1]) * _fewer_orders(own, other)
 
     def _both_ways(
         self, matches: Ints | Floats, hypothesis_totals: Floats, evidence_totals: Floats
@@ -114,6 +141,18 @@ class CHRF(MatchMetric):
             if len(sides[0][view])
         ]
         return scores.mul_(recalls).div_(divisors.mul_(sum(orders[1:], orders[0]).clamp_(min=1)))
+
+
+def _fewer_orders(totals: Floats, evidence_totals: Floats) -> Floats:
+    """Return the most that each hypothesis can raise a mean over the evidence's own orders.
+
+    A hypothesis that is too short for an order takes that order out of the mean.
+    """
+    bits = 1 << np.arange(totals.shape[1])
+    own, others = (totals > 0) @ bits, np.unique((evidence_totals > 0) @ bits)
+    shared = np.bitwise_count(own & others[:, None])
+    ratios: Floats = np.bitwise_count(others[:, None]) / np.where(shared, shared, np.inf)
+    return np.max(ratios, axis=0, out=np.empty(len(own)))
 
 
 @inplace_kernel

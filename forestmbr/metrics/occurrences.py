@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forestmbr.core.arrays import Floats, Ints, Longs, Sequences
-from forestmbr.core.jit import inplace_kernel
+from forestmbr.core.arrays import Floats, Ints, Longs, Sequences, offsets_of
+from forestmbr.core.jit import inplace_kernel, wide
 from forestmbr.ngrams.table import ABSENT, EMPTY, NgramTable, number_ngrams
 
 
@@ -41,6 +41,18 @@ class Occurrences(NamedTuple):
         shares = np.zeros(len(self.ngrams))
         _spread(self.offsets[-len(probabilities) - 1 :], self.features, probabilities, shares)
         return np.bincount(self.ngrams, shares, self.table.size).astype(np.float64, copy=False)
+
+    def shared(self, texts: Longs, leaders: int) -> "Occurrences":
+        """These texts, with only the features of the first few, under new and fewer ids."""
+        kept = np.zeros(len(self.ngrams), np.bool_)
+        kept[EMPTY] = True
+        for text in texts[:leaders].tolist():
+            kept[self.features[:, self.offsets[text] : self.offsets[text + 1]]] = True
+        ids = (kept * (np.cumsum(kept) - 1)).astype(np.int32)
+        offsets = offsets_of(np.diff(self.offsets)[texts])
+        features = np.empty((len(self.features), offsets[-1]), np.int32)
+        _renumber(self.offsets, self.features, texts, ids, features)
+        return Occurrences(self.table, offsets, features, self.ngrams[kept], self.ranks[kept])
 
 
 def number_occurrences(texts: Sequences, order: int, *, presence: bool = False) -> Occurrences:
@@ -79,28 +91,39 @@ def _number_repeats(
     ranks: Ints,
     successors: Ints,
 ) -> int:
-    """Turn n-gram ids into features. ``latest[g]`` is g's last text, and its feature there."""
+    """Turn n-gram ids into features.
+
+    ``latest[g]`` is g's last text, and the feature that comes next there. ``~f`` stands for the
+    successor of ``f`` until that has an id.
+    """
     size = len(latest)
     for first in range(size):
-        ngrams[first], ranks[first], successors[first] = first, 0, ABSENT
+        ngrams[first], ranks[first], successors[first] = first, 0, EMPTY if presence else ~first
+    successors[EMPTY] = EMPTY
     for row in range(len(features)):
         for text in range(len(offsets) - 1):
             own = features[row, offsets[text] : offsets[text + 1]]
             for place in range(len(own)):
                 ngram = np.uint32(max(own[place], EMPTY))
-                feature = ngram
-                if latest[ngram, 0] == text:
-                    if presence or ngram == EMPTY:
-                        own[place] = EMPTY
-                        continue
-                    previous = np.uint32(latest[ngram, 1])
-                    if successors[previous] == ABSENT:
-                        successors[previous], successors[size] = size, ABSENT
-                        ngrams[size], ranks[size] = ngram, ranks[previous] + 1
-                        size += 1
-                    feature = np.uint32(successors[previous])
-                own[place], latest[ngram, 0], latest[ngram, 1] = feature, text, feature
+                # Arithmetic, as a branch on whether it is a repeat would often be mispredicted.
+                feature = ngram + (latest[ngram, 0] == text) * (latest[ngram, 1] - wide(ngram))
+                if feature < 0:
+                    successors[~feature], successors[size] = size, ~size
+                    ngrams[size], ranks[size] = ngram, ranks[~feature] + 1
+                    feature, size = size, size + 1
+                own[place], latest[ngram, 0] = feature, text
+                latest[ngram, 1] = successors[np.uint32(feature)]
     return size
+
+
+@inplace_kernel
+def _renumber(offsets: Longs, features: Ints, texts: Longs, ids: Ints, renumbered: Ints) -> None:
+    for row in range(len(features)):
+        place = np.uint64(0)
+        for text in texts:
+            for feature in features[row, offsets[text] : offsets[text + 1]]:
+                renumbered[row, place] = ids[np.uint32(feature)]
+                place += np.uint64(1)
 
 
 @inplace_kernel

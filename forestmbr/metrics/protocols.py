@@ -15,8 +15,9 @@ from forestmbr.core.errors import InputError, check_choice, check_count
 from forestmbr.core.options import Option, bare
 from forestmbr.core.texts import Texts
 from forestmbr.metrics.catalog import MetricLike, resolve_metric
-from forestmbr.metrics.matches import Tile, match_tiles
+from forestmbr.metrics.matches import Tile
 from forestmbr.metrics.occurrences import Occurrences, ngram_totals, number_occurrences
+from forestmbr.metrics.overlap import LANES, Overlap
 from forestmbr.metrics.splitting import Splitter
 from forestmbr.ngrams.changes import Changes
 
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from forestmbr.metrics.pairwise import Placement
 
 MAX_ORDER = 20
+_MOST_GROUPS = 32
 
 PairScorer: TypeAlias = Callable[[Longs, Longs], Floats]
 """Given rows and columns, returns the similarity in each cell ``(rows[i], columns[i])``."""
@@ -278,20 +280,40 @@ class MatchMetric(FeatureMetric):
     def tiles(
         self, hypotheses: Texts, evidence: Texts, source: str | None
     ) -> Iterator[Tile[Floats]]:
-        for rows, columns, statistics in self._statistics(hypotheses, evidence):
+        for rows, columns, statistics in self.overlap(hypotheses, evidence).tiles():
             yield Tile(rows, columns, self.from_matches(*statistics))
 
-    def _statistics(
-        self, hypotheses: Texts, evidence: Texts, *, triangle: bool = False
-    ) -> Iterator[Tile[tuple[Ints, Floats, Floats]]]:
-        """The arguments of `from_matches`, tile by tile."""
+    def overlap(self, hypotheses: Texts, evidence: Texts) -> Overlap:
         numbered = [view.number(hypotheses, evidence) for view in self.views]
-        totals = np.hstack([ngram_totals(np.diff(o.offsets), len(o.features)) for o in numbered])
-        evidence_totals = np.ascontiguousarray(totals[-len(evidence) :].T)
-        tiles = match_tiles(numbered, len(hypotheses), len(evidence), triangle=triangle)
-        for rows, columns, matches in tiles:
-            block = np.ascontiguousarray(evidence_totals[:, columns])
-            yield Tile(rows, columns, (matches, totals[rows], block))
+        return Overlap(numbered, len(hypotheses), len(evidence))
+
+    @property
+    def concave(self) -> bool:
+        """Whether Jensen's inequality holds for it, so that `upper_bounds` may be used."""
+        return False
+
+    def upper_bounds(self, overlap: Overlap, probabilities: Floats) -> Floats:
+        """Return, in linear time, a number that each hypothesis's expected gain cannot exceed.
+
+        Evidence of one length counts through its mean matches. That is a bound if the metric is
+        concave in the matches, and does not rise with the evidence's totals.
+        """
+        totals, bounds = overlap.evidence_totals, np.zeros(overlap.height)
+        groups = _by_length(totals[0], probabilities)
+        masses = np.bincount(groups, probabilities)
+        shares = probabilities / masses[groups]
+        least = np.full((len(totals), len(masses)), np.inf)
+        for row, own in zip(least, totals, strict=True):
+            np.minimum.at(row, groups, own)
+        for first in range(0, len(masses), LANES):
+            block = slice(first, first + LANES)
+            columns = np.flatnonzero(groups // LANES == first // LANES)
+            weights = np.zeros((len(columns), len(totals), len(masses[block])))
+            weights[np.arange(len(columns)), :, groups[columns] - first] = shares[columns, None]
+            means = np.ascontiguousarray(overlap.weighted_matches(columns, weights))
+            scores = self.from_matches(means, overlap.hypothesis_totals, least[:, block].copy())
+            bounds += scores @ masses[block]
+        return bounds
 
     def against(self, expected: Sequence[Expected]) -> Floats:
         matches = np.hstack([view.matches() for view in expected])
@@ -299,6 +321,15 @@ class MatchMetric(FeatureMetric):
         evidence_totals = np.concatenate([view.totals for view in expected])
         gains = self.from_matches(matches[:, :, None], totals, evidence_totals[:, None])
         return gains[:, 0]
+
+
+def _by_length(lengths: Floats, probabilities: Floats) -> Longs:
+    """Group texts by length. Rare lengths that are neighbours share a group, so groups are few."""
+    places = np.unique(lengths, return_inverse=True)[1]
+    masses = np.bincount(places, probabilities)
+    steps = np.floor((np.cumsum(masses) - masses / 2) * _MOST_GROUPS)
+    groups: Longs = np.unique(steps, return_inverse=True)[1][places]
+    return groups
 
 
 def _rectangles(rows: Longs, columns: Longs) -> Iterator[Longs]:

@@ -91,6 +91,10 @@ class RougeN(_Rouge, MatchMetric):
     def views(self) -> Sequence[View]:
         return [View(self._splitter, self.order)]
 
+    @property
+    def concave(self) -> bool:
+        return True
+
     def from_matches(
         self, matches: Ints | Floats, hypothesis_totals: Floats, evidence_totals: Floats
     ) -> Floats:

@@ -139,6 +139,8 @@ class Words(Splitter):
     def _split_chunk(self, chunk: str, /) -> Sequence[str]:
         if self.tokenize == "none" or (self.tokenize == "13a" and chunk.isalnum()):
             return [chunk]
+        if self.tokenize == "13a" and chunk[-1:] in ".," and (word := chunk[:-1]).isalpha():
+            return [word, chunk[-1]]
         if self.tokenize == "13a" and (plain := _PLAIN_CHUNK.fullmatch(chunk)):
             return list(filter(None, plain.groups()))
         return _tokenizer(self.tokenize)(chunk).split()

@@ -14,6 +14,7 @@ from forestmbr.core.arrays import Floats, Ints
 from forestmbr.core.scores import check_finite
 from forestmbr.core.texts import Texts
 from forestmbr.metrics.matches import Tile, even_slices
+from forestmbr.metrics.overlap import Overlap
 from forestmbr.metrics.protocols import (
     Expected,
     FeatureMetric,
@@ -121,6 +122,18 @@ class _MatchSum(_FeatureSum, MatchMetric):
         sizes = (sum(view.order for view in metric.views) for _, metric in self.weighted)
         cuts = pairwise(accumulate(sizes, initial=0))
         return [(*term, slice(*cut)) for term, cut in zip(self.weighted, cuts, strict=True)]
+
+    @property
+    def concave(self) -> bool:
+        return all(weight >= 0 and metric.concave for weight, metric in self.weighted)
+
+    def upper_bounds(self, overlap: Overlap, probabilities: Floats) -> Floats:
+        views, sizes = iter(overlap.views), (overlap.height, overlap.width)
+        parts: Iterator[Floats] = (
+            w * m.upper_bounds(Overlap(list(islice(views, len(m.views))), *sizes), probabilities)
+            for w, m in self.weighted
+        )
+        return _total(parts)
 
     def from_matches(
         self, matches: Ints | Floats, hypothesis_totals: Floats, evidence_totals: Floats

@@ -83,10 +83,11 @@ def mbr(
 ) -> "Decision":
     """Choose the hypothesis with the highest expected similarity: argmax E[S(e; e')].
 
-    Time grows with distinct hypotheses times distinct evidence, and memory with their sum. The
-    metric may also be an object, or a function of a hypothesis and an evidence text, and the
-    shortlist or filter a pair ``(metric, 16)``. What they cut gets the gain -inf. A device serves
-    whichever of the metrics can use it.
+    Under chrF, BLEU and ROUGE-N, bounds find the choice in about linear time. Otherwise time grows
+    with distinct hypotheses times distinct evidence, and memory with their sum. The metric may
+    also be an object, or a function of a hypothesis and an evidence text, and the shortlist or
+    filter a pair ``(metric, 16)``. What they cut gets the gain -inf. A device serves whichever of
+    the metrics can use it.
 
     In place of a metric, give a matrix that is already computed: an array or tensor with a row for
     each hypothesis and a column for each evidence text, repeats included.
@@ -102,12 +103,13 @@ def mbr(
     import numpy as np
 
     from forestmbr.decoding.abridging import gains_among_variants
+    from forestmbr.decoding.bounds import decide_by_bounds, worth_bounding
     from forestmbr.decoding.expectations import consensus_gains
     from forestmbr.decoding.matrix import by_matrix, is_matrix
     from forestmbr.decoding.problem import pose
     from forestmbr.metrics.exact import Exact
     from forestmbr.metrics.pairwise import expected_gains, place
-    from forestmbr.metrics.protocols import LinearMetric, QualityMetric
+    from forestmbr.metrics.protocols import LinearMetric, MatchMetric, QualityMetric
 
     if is_matrix(metric):
         problem = pose(evidence, hypotheses, k=k, weighting=weighting, pad_id=pad_id)
@@ -156,6 +158,9 @@ def mbr(
         placement=placement,
     )
     if not sieve and not short and calls is None:
+        plain = placement is None and extract is None
+        if plain and isinstance(metric, MatchMetric) and worth_bounding(problem, metric):
+            return decide_by_bounds(problem, metric)
         return problem.decide("mbr", expect(metric, texts)[places])
     left = np.unique(places[problem.allowed]) if sieve else np.arange(len(texts))
     if short and short.size < len(left):

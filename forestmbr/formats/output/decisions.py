@@ -151,5 +151,7 @@ class Form:
 
 
 def _entry(decision: "Decision", index: int) -> dict[str, Any]:
-    entry = {"text": decision.hypotheses[index], "gain": decision.gains.item(index), "index": index}
+    from forestmbr.core.decision import gain_at
+
+    entry = {"text": decision.hypotheses[index], "gain": gain_at(decision, index), "index": index}
     return entry if decision.answers is None else entry | {"answer": decision.answers[index]}
