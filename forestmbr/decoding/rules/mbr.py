@@ -125,8 +125,12 @@ def mbr(
         each.check_source(source)
     problem = pose(evidence, hypotheses, k=k, weighting=weighting, pad_id=pad_id)
     linear = isinstance(metric, LinearMetric) and not short and extract is None
-    plain = not (linear or short or sieve or placement) and extract is samples is calls is None
-    if plain and (by_changes := gains_among_variants(problem, metric)) is not None:
+    plain = not (linear or short or sieve or placement) and extract is None and calls is None
+    if (
+        plain
+        and samples is None
+        and (by_changes := gains_among_variants(problem, metric)) is not None
+    ):
         return problem.decide("mbr", by_changes)
     if samples is not None:
         problem = problem.with_samples(samples, seed)
@@ -158,7 +162,6 @@ def mbr(
         placement=placement,
     )
     if not sieve and not short and calls is None:
-        plain = placement is None and extract is None
         if plain and isinstance(metric, MatchMetric) and worth_bounding(problem, metric):
             return decide_by_bounds(problem, metric)
         return problem.decide("mbr", expect(metric, texts)[places])
