@@ -85,8 +85,7 @@ class TransformersModel:
         """Run ``generate`` and record it. If ``resumable``, its decoder states are kept."""
         options = self._keeping_states(self._options) if resumable else self._options
         hooks = Hooks(self._model, (), options, discarded)
-        self._generate(slice(None), **hooks.options)
-        return hooks.histories(self.spelling)
+        return hooks.histories(self.spelling, self._generate(slice(None), **hooks.options))
 
     def symbols(self, tokens: Iterable[int]) -> Mapping[int, str]:
         return self.spelling.symbols(tokens)

@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 
 from forestmbr.core.arrays import Bools, Longs
 from forestmbr.core.history import COMPLETED, DISCARDED, FINISHED, KEPT, START, BeamHistory
+from forestmbr.nmt.returned import ROUNDING, unfollowed
 from forestmbr.nmt.spelling import Spelling
 
 Scores: TypeAlias = NDArray[np.float32]
 """Summed in the search's own precision, so that close calls agree."""
 
 NO_SLOT = -1
+_LEAST_SCORE = -1e8  # the search fills its beam with rows at -1e9
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class WatchedSearches:
     """
 
     def __init__(self, settings: SearchSettings, sentences: int) -> None:
-        self._settings = settings
+        self.settings = settings
         shape = sentences, settings.beam
         self._live = np.full(shape, START)  # the hypothesis in each slot
         self._totals = np.full(shape, -np.inf, np.float32)
@@ -74,7 +76,7 @@ class WatchedSearches:
         self.steps += 1
         self._pending = ranking
 
-    def histories(self, spelling: Spelling, first: int) -> list[BeamHistory]:
+    def histories(self, spelling: Spelling) -> list[BeamHistory]:
         self._settle(None)
         sentences, *columns = map(np.concatenate, zip(*self._hypotheses, strict=True))
         order, ends = np.argsort(sentences, kind="stable"), self._sizes.cumsum()[:-1]
@@ -87,13 +89,12 @@ class WatchedSearches:
                 log_probs=log_probs,
                 fates=fates,
                 symbols=symbols,
-                beam=self._settings.beam,
+                beam=self.settings.beam,
                 units=spelling.units,
                 tidy_spaces=spelling.tidy_spaces,
-                length_penalty=self._settings.length_penalty,
-                id=str(number),
+                length_penalty=self.settings.length_penalty,
             )
-            for number, (parents, tokens, log_probs, fates) in enumerate(parts, first)
+            for parents, tokens, log_probs, fates in parts
         ]
 
     def _settle(self, beams: Longs | None) -> None:
@@ -101,11 +102,12 @@ class WatchedSearches:
         if self._pending is None:
             return
         (slots, tokens, log_probs, shown, stopped), self._pending = self._pending, None
-        settings, rows = self._settings, np.arange(len(slots))[:, None]
+        settings, rows = self.settings, np.arange(len(slots))[:, None]
         scores = self._totals[rows, slots] + log_probs
         real = (slots != NO_SLOT) & (scores > -np.inf) & _are_first(slots, tokens, settings.beam)
         ends = np.isin(tokens, list(settings.end_tokens))
         ends[:, : stopped.shape[1]] |= stopped
+        _check_greed(np.where(real, scores, -np.inf))
         over = self._would_stop(np.where(real, scores, -np.inf), ends)
         # A search that ends with hope left has run out of length or time, and returns what it has.
         cut = (self.steps >= settings.max_steps) | ((beams is None) & ~over)
@@ -132,7 +134,7 @@ class WatchedSearches:
 
     def _would_stop(self, scores: Scores, ends: Bools) -> Bools:
         """A column: whether each search would stop here if it were alone in its batch."""
-        settings, beam = self._settings, self._settings.beam
+        settings, beam = self.settings, self.settings.beam
         norm = np.float32(self.steps**settings.length_penalty)
         new = np.where(ends, scores / norm, -np.inf)[:, :beam]
         self._finished = np.sort(np.hstack([self._finished, new]))[:, -beam:]
@@ -143,6 +145,13 @@ class WatchedSearches:
             norm = np.float32(settings.max_steps**settings.length_penalty)
         hopeless: Bools = np.where(ends, -np.inf, scores).max(1, keepdims=True) / norm <= worst
         return hopeless
+
+
+def _check_greed(scores: Scores) -> None:
+    """Every search shows its best continuation first, and a sampler sooner or later does not."""
+    best = scores.max(1)
+    if ((best > _LEAST_SCORE) & (scores[:, 0] < best - ROUNDING * (1 + abs(best)))).any():
+        raise unfollowed("it passed over its best continuation, as sampling does")
 
 
 def _are_first(slots: Longs, tokens: Longs, beam: int) -> Bools:

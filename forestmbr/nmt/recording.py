@@ -1,9 +1,11 @@
 """Recording the beam searches of a transformers model, through two hooks that change nothing."""
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from transformers import LogitsProcessorList, StoppingCriteriaList, StopStringCriteria
 
@@ -11,6 +13,7 @@ from forestmbr.core.arrays import Longs
 from forestmbr.core.errors import InputError, check_count
 from forestmbr.core.history import BeamHistory
 from forestmbr.nmt.beam_tracker import Ranking, SearchSettings, WatchedSearches, slots_of
+from forestmbr.nmt.returned import check_returned, unfollowed
 from forestmbr.nmt.spelling import Spelling
 from forestmbr.nmt.topk import best_entries
 
@@ -35,7 +38,8 @@ def record(
     """Within the block, each ``model.generate`` call adds a history per input to the list.
 
     A history keeps the best ``discarded`` hypotheses of each step, by default as many as the beam
-    holds. Histories are numbered from "0".
+    holds. Histories are numbered from "0". One that disagrees with what the call returned is an
+    error.
     """
     if discarded is not None:
         check_count("discarded", discarded, least=0)
@@ -45,7 +49,7 @@ def record(
     def recorded(*arguments: Any, **options: Any) -> Any:
         hooks = Hooks(model, arguments, options, discarded)
         output = generate(*arguments, **hooks.options)
-        histories.extend(hooks.histories(spelling, first=len(histories)))
+        histories.extend(hooks.histories(spelling, output, first=len(histories)))
         return output
 
     model.generate = recorded
@@ -73,7 +77,9 @@ class Hooks:
         self._setting = setting_finder(model, options)
         self._discarded = discarded
         self._beam: int = self._setting("num_beams", 1)
-        self._check(model, options.get("input_features", arguments[0] if arguments else None))
+        self._config, self._options = model.config, options
+        self._is_whisper = model.config.model_type == "whisper"
+        self._check(options.get("input_features", arguments[0] if arguments else None))
         # Greedy search passes logits, and renormalising comes after every hook.
         self._normalise = self._beam == 1 or self._setting("renormalize_logits", False)
         self._criteria = StoppingCriteriaList(options.get("stopping_criteria") or [])
@@ -82,7 +88,6 @@ class Hooks:
                 raise InputError("stop_strings need generate(..., tokenizer=tokenizer)")
             self._criteria.append(StopStringCriteria(options["tokenizer"], strings))
         self._searches: WatchedSearches | None = None
-        self._options = options
 
     @property
     def options(self) -> dict[str, Any]:
@@ -97,39 +102,71 @@ class Hooks:
             "stopping_criteria": StoppingCriteriaList([*built_in, self._see_choices]),
         }
 
-    def histories(self, spelling: Spelling, first: int = 0) -> list[BeamHistory]:
-        return [] if self._searches is None else self._searches.histories(spelling, first)
+    def histories(self, spelling: Spelling, output: Any, first: int = 0) -> list[BeamHistory]:
+        """Return a history for each input, after checking them against the call's output."""
+        if self._searches is None:
+            raise unfollowed("it called no logits processor")
+        histories = self._searches.histories(spelling)
+        ends = self._searches.settings.end_tokens
+        # Without an end token, greedy search fills a finished row with whatever comes next.
+        fillers = {*ends, self._setting("pad_token_id", -1), -1} if ends or self._beam > 1 else None
+        wanted = self._setting("num_return_sequences", 1)
+        each, copies = (1, wanted) if self._is_whisper else (wanted, 1)  # it repeats its inputs
+        check_returned(histories, output, each, self._prompts, fillers)
+        histories = histories[::copies]
+        for number, history in enumerate(histories, first):
+            history.id = str(number)
+        return histories
 
-    def _check(self, model: Any, features: Any) -> None:
+    def _check(self, features: Any) -> None:
         for name in _OTHER_SEARCHES:
             if self._setting(name, None):
                 raise InputError(f"only plain beam search can be recorded: turn {name} off")
-        if model.config.model_type == "whisper":
-            if features is not None and features.shape[-1] > 2 * model.config.max_source_positions:
+        if self._is_whisper:
+            if features is not None and features.shape[-1] > 2 * self._config.max_source_positions:
                 raise InputError(f"long-form audio cannot be recorded: {_ONE_WINDOW}")
-            if self._setting("temperature", 1.0) not in (0.0, 1.0):
+            # Whisper samples at any temperature above 0, whatever do_sample says.
+            if np.any(self._options.get("temperature")):
                 raise InputError("only plain beam search can be recorded: set temperature to 0")
 
-    def _start(self, rows: int, prompt_length: int) -> WatchedSearches:
+    def _max_steps(self, prompt_length: int) -> int:
+        """Where the search is cut. Whisper adds its prompt to ``max_length``."""
+        if (steps := self._setting("max_new_tokens", None)) is not None:
+            return int(steps)
+        length = self._setting("max_length", None)
+        if self._is_whisper:
+            positions = self._config.max_target_positions
+            prompt = min(positions // 2 - 1, prompt_length)
+            length = min((length or _DEFAULT_STEPS) + prompt, positions)
+        elif length is None:
+            positions = getattr(self._config, "max_position_embeddings", None)
+            length = min(prompt_length + _DEFAULT_STEPS, positions or math.inf)
+        elif not prompt_length and (embedded := self._options.get("inputs_embeds")) is not None:
+            length -= embedded.shape[1]
+        return int(length - prompt_length)
+
+    def _start(self, input_ids: torch.Tensor) -> WatchedSearches:
+        rows, self._prompt_length = input_ids.shape
+        if rows % self._beam:
+            raise unfollowed(f"it has {rows} rows, for a beam of {self._beam}")
         ends = self._setting("eos_token_id", [])
-        limit = self._setting("max_length", prompt_length + _DEFAULT_STEPS) - prompt_length
         settings = SearchSettings(
             beam=self._beam,
             discarded=self._beam if self._discarded is None else self._discarded,
             end_tokens=frozenset(torch.as_tensor(ends).flatten().tolist()),
             length_penalty=self._setting("length_penalty", 1.0),
             early_stopping=self._setting("early_stopping", False),
-            max_steps=self._setting("max_new_tokens", limit),
+            max_steps=self._max_steps(self._prompt_length),
         )
         self._wanted = self._beam * (1 + len(settings.end_tokens)) + settings.discarded
-        self._prompt_length = prompt_length
+        self._prompts: list[list[int]] = input_ids[:: self._beam].tolist()
         self._sentences = rows // self._beam
         return WatchedSearches(settings, self._sentences)
 
     def _see_scores(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         """As a logits processor: sees the beam, and each row's next-token scores."""
         if self._searches is None:
-            self._searches = self._start(*input_ids.shape)
+            self._searches = self._start(input_ids)
         elif input_ids.shape[1] != self._prompt_length + self._searches.steps:
             raise InputError(f"this call searched more than once: {_ONE_WINDOW}")
         self._beams = self._prefixes(input_ids)

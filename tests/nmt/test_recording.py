@@ -193,3 +193,76 @@ def test_whisper_gives_a_history_for_each_window(whisper, device):
 def test_long_form_audio_is_refused(whisper):
     with fm.nmt.record(whisper, tiny.tokenizer()), pytest.raises(fm.InputError, match="long-form"):
         whisper.generate(torch.randn(1, 4, 50), num_beams=2)
+
+
+@pytest.mark.parametrize("temperature", [1.0, 0.4, (0.0, 1.0)])
+@pytest.mark.parametrize("beam", [1, 3])
+def test_whisper_samples_at_any_temperature_and_is_refused(whisper, temperature, beam):
+    with fm.nmt.record(whisper, tiny.tokenizer()), pytest.raises(fm.InputError, match="to 0"):
+        whisper.generate(torch.randn(3, 4, 20), num_beams=beam, temperature=temperature)
+
+
+@pytest.mark.parametrize("beam", [1, 3])
+@pytest.mark.parametrize(
+    ("options", "steps"),
+    [
+        ({"max_length": 6}, 6),
+        ({"max_length": 6, "temperature": 0.0, "decoder_input_ids": [[0, 3, 3, 3]] * 2}, 6),
+        ({"max_length": 6, "decoder_input_ids": [[0] + [3] * 8] * 2}, 4),
+        ({"max_length": 99, "return_dict_in_generate": True, "output_scores": True}, 15),
+        ({}, 15),
+    ],
+)
+def test_whisper_is_cut_where_its_history_is(whisper, beam, options, steps):
+    options = {k: torch.tensor(v) if isinstance(v, list) else v for k, v in options.items()}
+    with fm.nmt.record(whisper, tiny.tokenizer()) as histories:
+        output = whisper.generate(
+            torch.randn(2, 4, 20), num_beams=beam, suppress_tokens=[0, 1], **options
+        )
+    rows = output.sequences[:, 1:] if "output_scores" in options else output
+    assert rows.shape == (2, steps)
+    assert [list(h.prefix(h.best_finished()[0])) for h in histories] == rows.tolist()
+
+
+def test_whisper_has_one_history_for_several_sequences(whisper):
+    options = {"num_beams": 3, "num_return_sequences": 2, "suppress_tokens": [0]}
+    with fm.nmt.record(whisper, tiny.tokenizer()) as histories:
+        whisper.generate(torch.randn(2, 4, 20), **options)
+    assert [history.id for history in histories] == ["0", "1"]
+
+
+@pytest.mark.filterwarnings("ignore:Using the model-agnostic default")
+def test_lengths_count_embedded_prompts_and_stop_at_the_last_position():
+    model, tokenizer = tiny.load("gpt2")
+    options = {"num_beams": 2, "suppress_tokens": [1]}
+    embedded = model.get_input_embeddings()(torch.tensor([[8, 9, 10]]))
+    with fm.nmt.record(model, tokenizer) as histories:
+        model.generate(inputs_embeds=embedded, max_length=7, **options)
+        model.generate(torch.tensor([[8] * 59]), **options)
+    assert [history.lengths.max() for history in histories] == [4, 5]
+
+
+@pytest.mark.parametrize(
+    ("beam", "secretly"),
+    [
+        (3, {"max_new_tokens": 9}),
+        (3, {"num_beams": 1}),
+        (2, {"num_beams": 1}),
+        (3, {"length_penalty": -3.0, "suppress_tokens": None}),
+        (3, {"length_penalty": 2.0, "return_dict_in_generate": True, "output_scores": True}),
+        (1, {"do_sample": True}),
+        (3, {"logits_processor": None, "stopping_criteria": None}),
+    ],
+)
+def test_a_model_that_searches_in_its_own_way_is_an_error(beam, secretly):
+    model, tokenizer = tiny.load("marian")
+    model, generate = copy.copy(model), model.generate
+    model.generate = lambda **options: generate(**options | secretly)
+    inputs = tiny.encode(tokenizer, tiny.SOURCES)
+    torch.manual_seed(0)
+    with (
+        fm.nmt.record(model, tokenizer) as histories,
+        pytest.raises(fm.InputError, match="not the plain beam search"),
+    ):
+        model.generate(**inputs, num_beams=beam, max_new_tokens=7, suppress_tokens=[1])
+    assert histories == []
