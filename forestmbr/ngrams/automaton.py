@@ -7,27 +7,25 @@ N-grams of one order go through the forest together, as the innermost axis of ev
 
 import numpy as np
 
-from forestmbr.core.arrays import Bools, Floats, Longs
+from forestmbr.core.arrays import Bools, Floats, Ints, Longs
 from forestmbr.core.graph import Graph
 from forestmbr.core.jit import inplace_kernel, subkernel
 from forestmbr.inference.inside_outside import Posteriors
 from forestmbr.ngrams.fragments import continuations
-from forestmbr.ngrams.table import NgramTable
 
 _MOST_LANES = 128
 _MOST_CELLS = 2**25
 
 
-def match_probabilities(
-    posteriors: Posteriors, table: NgramTable, ngrams: Longs, order: int
-) -> Floats:
-    graph, found = posteriors.forest.graph, np.empty(len(ngrams))
+def match_probabilities(posteriors: Posteriors, ngrams: Ints) -> Floats:
+    """The path posteriors of n-grams of one order, each spelled in a row."""
+    graph, found, order = posteriors.forest.graph, np.empty(len(ngrams)), ngrams.shape[1]
     follows = continuations(graph)
     # A node that never follows other words is entered in state 0 only.
     rows = np.concatenate([[0], np.cumsum(np.where(follows, order, 1))])
     step = int(np.clip(_MOST_CELLS // (rows[-1] * (order + 1)), 1, _MOST_LANES))
     for lanes in np.array_split(np.arange(len(ngrams)), -(-len(ngrams) // step)):
-        patterns = table.spell(ngrams[lanes], order)
+        patterns = ngrams[lanes]
         words = np.unique(patterns)
         matrices = np.zeros((rows[-1] + (len(words) + 1) * order, (order + 1) * len(lanes)))
         # All other words share the first matrix after the nodes'.

@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forestmbr.core.arrays import Bools, Floats, Ints, Longs
+from forestmbr.core.arrays import Bools, Floats, Ints, Longs, Sequences
 from forestmbr.core.graph import Graph
 from forestmbr.core.jit import inplace_kernel, subkernel, wide
 from forestmbr.inference.inside_outside import Posteriors
 from forestmbr.ngrams.counting import EdgeCounts, edge_counts
 from forestmbr.ngrams.stretches import Stretches, cut_lattice, reaches
-from forestmbr.ngrams.table import NgramTable
+from forestmbr.ngrams.table import number_ngrams
 
 _MOST_LANES = 256
 _MOST_CELLS = 2**24
@@ -35,44 +35,49 @@ class _Lanes(NamedTuple):
 
 
 class FirstMatches:
-    """Finds path posteriors in one lattice, for n-grams of one table."""
+    """Finds path posteriors in one lattice, less any occurrences that are rarer than the floor."""
 
-    def __init__(self, posteriors: Posteriors, table: NgramTable) -> None:
-        self._posteriors, self._table = posteriors, table
-        self._stretches = cut_lattice(posteriors.forest.graph)
+    def __init__(self, posteriors: Posteriors, floor: float) -> None:
+        self._posteriors, self._floor = posteriors, floor
+        self._stretches = cut_lattice(posteriors.forest)
         self.edges = self._stretches.edges
         """How many edges an n-gram typically costs."""
 
-    def __call__(self, ngrams: Longs, order: int) -> Floats:
-        posteriors, cuts = self._posteriors, self._stretches.cuts
+    def __call__(self, patterns: Ints) -> Floats:
+        """The posteriors of n-grams of one order, each spelled in a row."""
+        posteriors, (size, order) = self._posteriors, patterns.shape
         graph = posteriors.forest.graph
         most = min(self.edges // 4, _MOST_LANES, _MOST_CELLS // (graph.num_nodes * order))
-        groups = -(-len(ngrams) // max(int(most), 1))
-        lanes = self._lanes(-(-len(ngrams) // groups), order)
-        # Each group's stretches are a linked list, of rows (first stretch, last stretch, next).
-        visits, starts = np.array([[0, 0, -1]], np.int32), np.zeros(groups, np.int32)
-        if len(cuts) > 2:
-            group_of = np.full(self._table.size, -1, np.int32)
-            group_of[ngrams] = np.arange(len(ngrams)) // len(lanes.found)
-            visits, starts = np.empty((self._by_edge.bounds.max(), 3), np.int32), starts - 1
-            lowest = reaches(posteriors, cuts, order)
-            _list_visits(graph, cuts, lowest, self._by_edge, group_of, starts, visits)
-        found = np.empty(len(ngrams))
-        vectors = np.empty((2, self._products.shape[1], len(lanes.found)))
+        groups = -(-size // max(int(most), 1))
+        count, found = -(-size // groups), np.empty(size)
         _match(
             graph,
             posteriors.choices,
             posteriors.edge_visits,
             self._stretches,
             self._products,
-            self._table.spell(ngrams, order),
-            starts,
-            visits,
-            lanes,
-            vectors,
+            patterns,
+            *self._visits(patterns, count),
+            self._lanes(count, order),
+            np.empty((2, self._products.shape[1], count)),
             found,
         )
         return found
+
+    def _visits(self, patterns: Ints, lanes: int) -> tuple[Ints, Ints]:
+        """For each group of lanes, a linked list of rows (first stretch, last stretch, next)."""
+        posteriors, cuts, (size, order) = self._posteriors, self._stretches.cuts, patterns.shape
+        starts = np.zeros(-(-size // lanes), np.int32)
+        if len(cuts) == 2:
+            return starts, np.array([[0, 0, -1]], np.int32)
+        table, ids = number_ngrams(Sequences(order * np.arange(size + 1), patterns.ravel()), order)
+        group_of = np.full(table.size, -1, np.int32)
+        group_of[ids[-1, ::order]] = np.arange(size) // lanes
+        by_edge = edge_counts(posteriors, table, posteriors.edge_visits)[1]
+        visits, starts = np.empty((by_edge.bounds.max(), 3), np.int32), starts - 1
+        lowest = reaches(posteriors, cuts, order, self._floor)
+        _list_visits(posteriors.forest.graph, cuts, lowest, by_edge, group_of, starts, visits)
+        return starts, visits
 
     def _lanes(self, count: int, order: int) -> _Lanes:
         forest = self._posteriors.forest
@@ -80,10 +85,6 @@ class FirstMatches:
         rows[-_SPARE_ROWS:] = 0.0
         places = np.empty(order * count, np.int32), np.empty(order * count, np.bool_)
         return _Lanes(np.full(len(forest.words), -1, np.int32), *places, rows, np.empty(count))
-
-    @cached_property
-    def _by_edge(self) -> EdgeCounts:
-        return edge_counts(self._posteriors, self._table, self._posteriors.edge_visits)[1]
 
     @cached_property
     def _products(self) -> Floats:

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from forestmbr.core.arrays import Bools, Floats, Longs
+from forestmbr.core.arrays import Bools, Floats, Ints
 from forestmbr.core.candidates import Candidates
 from forestmbr.core.forest import Forest
 from forestmbr.inference.evidence import as_forest
@@ -87,13 +87,14 @@ def _posteriors(
     That excess is the expected number of repeats, and an n-gram repeats no more often than its
     prefix or its suffix. Past the budget, those with the most room for error are matched.
     """
-    match: Callable[[Longs, int], Floats] = partial(match_probabilities, posteriors, table)
+    least = float(tolerances[counts > 0].min(initial=np.inf))
+    match: Callable[[Ints], Floats] = partial(match_probabilities, posteriors)
     affordable = budget / posteriors.forest.num_edges if posteriors.forest.num_edges else np.inf
     if posteriors.forest.is_lattice:
-        match = FirstMatches(posteriors, table)
+        match = FirstMatches(posteriors, floor=1e-7 * min(least, 1.0))
         affordable = _LATTICE_ADVANTAGE * budget / max(match.edges, 1)
     values, excess, exact = np.minimum(counts, 1.0), np.zeros(table.size), True
-    values[EMPTY], excess[EMPTY], least = 1.0, np.inf, tolerances[counts > 0].min(initial=np.inf)
+    values[EMPTY], excess[EMPTY] = 1.0, np.inf
     level, suffixes = np.array([EMPTY]), np.zeros(table.size, np.int32)
     for order in itertools.count(1):
         repeats = np.zeros(table.size, np.bool_)
@@ -110,7 +111,7 @@ def _posteriors(
             ngrams = np.sort(ngrams[np.argsort(-excess[ngrams])[: int(affordable)]])
             values[level] = np.minimum(values[level], np.minimum(*values.take(parts)))
         if len(ngrams):
-            values[ngrams] = found = match(ngrams, order).clip(0.0, 1.0)
+            values[ngrams] = found = match(table.spell(ngrams, order)).clip(0.0, 1.0)
             excess[ngrams] = (1 + _ROUNDING) * counts[ngrams] - found
     values[EMPTY] = 0.0
     return values, exact

@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from forestmbr.core.arrays import Floats, Ints, Longs
+from forestmbr.core.forest import Forest
 from forestmbr.core.graph import Graph
 from forestmbr.core.jit import inplace_kernel, wide
 from forestmbr.inference.inside_outside import Posteriors
 
 _WIDTHS = (1, 2, 4, 6, 8, 12, 16, 24, 32, 48, 64)
-_SHORT = 2**13  # a pass over this many edges costs less than finding what to skip
+_SHORT = 2**20  # edges times words, below which whole passes cost less than finding what to skip
 _LEAST_SAVING = 8
-_UNLIKELY = 1e-18
 
 
 class Stretches(NamedTuple):
@@ -29,13 +29,13 @@ class Stretches(NamedTuple):
     """The size of the stretch around a typical edge."""
 
 
-def cut_lattice(graph: Graph) -> Stretches:
+def cut_lattice(lattice: Forest) -> Stretches:
     """Cut where the lattice is narrow, or nowhere if that would save little."""
-    size, nodes = graph.num_nodes, np.arange(graph.num_nodes if graph.num_edges > _SHORT else 0)
+    graph, size = lattice.graph, lattice.num_nodes
     whole = Stretches(np.array([0, size]), np.full((2, 1), size), graph.num_edges)
-    if not len(nodes):
+    if graph.num_edges * max(len(lattice.words), 128) < _SHORT:
         return whole
-    last_uses = nodes.copy()
+    nodes, last_uses = np.arange(size), np.arange(size)
     np.maximum.at(last_uses, graph.tails, graph.heads.repeat(np.diff(graph.tail_offsets)))
     widths = nodes - np.append(0, np.cumsum(np.bincount(last_uses))[:-1])
     best, least = whole, graph.num_edges / _LEAST_SAVING
@@ -59,21 +59,27 @@ def cut_lattice(graph: Graph) -> Stretches:
     return best._replace(frontiers=frontiers)
 
 
-def reaches(posteriors: Posteriors, cuts: Longs, order: int) -> Longs:
+def reaches(posteriors: Posteriors, cuts: Longs, order: int, floor: float) -> Longs:
     """For each stretch, the first in which an n-gram that ends in it may begin."""
     graph, lowest = posteriors.forest.graph, np.empty(len(cuts) - 1, np.int64)
     owed = np.zeros((graph.num_nodes, order))
-    _reach(graph, posteriors.choices, graph.word_counts, cuts, owed, lowest)
+    _reach(graph, posteriors.choices, graph.word_counts, cuts, floor, owed, lowest)
     return np.searchsorted(cuts, lowest, "right") - 1
 
 
 @inplace_kernel
 def _reach(
-    graph: Graph, choices: Floats, word_counts: Ints, cuts: Longs, owed: Floats, lowest: Longs
+    graph: Graph,
+    choices: Floats,
+    word_counts: Ints,
+    cuts: Longs,
+    floor: float,
+    owed: Floats,
+    lowest: Longs,
 ) -> None:
     """Walk back from each stretch; ``owed[v, k]`` is the chance to need k words before node v.
 
-    A run of empty arcs is followed until its probability is lost in rounding.
+    A run of empty arcs is followed until its probability falls to the floor.
     """
     order = owed.shape[1]
     for stretch in range(len(lowest)):
@@ -86,7 +92,7 @@ def _reach(
                         owed[tail, order - 1], low = 1.0, min(low, wide(tail))
                     for needed in range(words + 1, order):
                         chance = choices[edge] * owed[node, needed]
-                        if chance > _UNLIKELY:
+                        if chance > floor:
                             owed[tail, needed - words] += chance
                             low = min(low, wide(tail))
             for needed in range(order):

@@ -47,7 +47,7 @@ def test_a_long_lattice_agrees_with_its_mirror_image_as_a_forest(span, chains, s
     lattice, forest = builder.build(0), mirror.build(nodes[-1])
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(stretches, "_SHORT", 0)
-        assert len(stretches.cut_lattice(lattice.graph).cuts) > 30
+        assert len(stretches.cut_lattice(lattice).cuts) > 30
         assert not forest.is_lattice
         found = fm.ngram_posteriors(lattice, threshold=0.05)
     expected = fm.ngram_posteriors(forest, threshold=0.05)
