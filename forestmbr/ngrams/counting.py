@@ -53,10 +53,10 @@ def total_counts(
 
 
 def edge_counts(
-    posteriors: Posteriors, ngrams: NgramTable | int, edge_weights: Floats
+    posteriors: Posteriors, ngrams: NgramTable | int, edge_weights: Floats, *, floor: float = 0.0
 ) -> tuple[NgramTable, EdgeCounts]:
     """Like `total_counts`, but for each edge given that it is used, times its weight."""
-    table, _, store = _count(posteriors, ngrams, edge_weights, by_edge=True)
+    table, _, store = _count(posteriors, ngrams, edge_weights, by_edge=True, floor=floor)
     return table, EdgeCounts(store.edge_bounds, store.entries)
 
 
@@ -78,8 +78,8 @@ def _count(
         order = min(int(ngrams), MAX_NGRAMS)  # a longer n-gram has too many prefixes
     follows = continuations(graph)
     # Where there is a floor, each node may keep many fragments, but few nodes are read again.
-    last_heads = np.zeros(graph.num_nodes if floor else 0, np.int32)
-    if floor:
+    last_heads = np.zeros(graph.num_nodes if floor and not by_edge else 0, np.int32)
+    if len(last_heads):
         np.maximum.at(last_heads, graph.tails, graph.heads[row_of_each(graph.tail_offsets)])
 
     # A run that finds an array full starts again with a larger one.

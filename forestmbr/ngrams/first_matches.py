@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forestmbr.core.arrays import Bools, Floats, Ints, Longs, Sequences
+from forestmbr.core.arrays import Floats, Ints, Longs, Sequences
 from forestmbr.core.graph import Graph
 from forestmbr.core.jit import inplace_kernel, subkernel, wide
 from forestmbr.inference.inside_outside import Posteriors
@@ -29,7 +29,11 @@ class _Lanes(NamedTuple):
 
     firsts: Ints
     nexts: Ints
-    overlaps: Bools  # by place: whether the n-gram also ends with its words up to there
+    rivals: Ints
+    """Where an n-gram also ends with its words up to a place, its last place; elsewhere 0.
+
+    On the paths that have come to the last place, the word completes the n-gram instead.
+    """
     rows: Floats
     found: Floats
 
@@ -73,7 +77,7 @@ class FirstMatches:
         table, ids = number_ngrams(Sequences(order * np.arange(size + 1), patterns.ravel()), order)
         group_of = np.full(table.size, -1, np.int32)
         group_of[ids[-1, ::order]] = np.arange(size) // lanes
-        by_edge = edge_counts(posteriors, table, posteriors.edge_visits)[1]
+        by_edge = edge_counts(posteriors, table, posteriors.edge_visits, floor=self._floor)[1]
         visits, starts = np.empty((by_edge.bounds.max(), 3), np.int32), starts - 1
         lowest = reaches(posteriors, cuts, order, self._floor)
         _list_visits(posteriors.forest.graph, cuts, lowest, by_edge, group_of, starts, visits)
@@ -83,7 +87,7 @@ class FirstMatches:
         forest = self._posteriors.forest
         rows = np.empty((forest.num_nodes + _SPARE_ROWS, order * count))
         rows[-_SPARE_ROWS:] = 0.0
-        places = np.empty(order * count, np.int32), np.empty(order * count, np.bool_)
+        places = np.empty((2, order * count), np.int32)
         return _Lanes(np.full(len(forest.words), -1, np.int32), *places, rows, np.empty(count))
 
     @cached_property
@@ -110,14 +114,35 @@ def _clear(row: Floats) -> None:
         row[cell] = 0.0
 
 
+@subkernel
+def _read(
+    lanes: _Lanes, word: int, before: Floats, weight: float, after: Floats, share: float
+) -> None:
+    """Advance the matches that a word continues. Unsigned places spare tests for negative ones."""
+    count, following = np.uint64(len(lanes.found)), lanes.firsts[word]
+    last = np.uint64(len(before)) - count
+    while following >= 0:
+        place = np.uint64(following)
+        chance, following = before[place], lanes.nexts[place]
+        if place < count:
+            chance = 1.0 - chance
+        elif chance == 0:
+            continue
+        if place >= last:
+            after[place - last] += weight * chance
+            lanes.found[place - last] += share * chance
+        else:
+            if lanes.rivals[place]:
+                chance -= before[np.uint64(lanes.rivals[place])]
+            after[place + count] += weight * chance
+
+
 @inplace_kernel
 def _sweep(
     graph: Graph, choices: Floats, edge_visits: Floats, lanes: _Lanes, start: int, end: int
 ) -> None:
     """Fill the rows of these nodes, and add their arcs' first occurrences to ``lanes.found``."""
-    firsts, nexts, overlaps, rows, found = lanes
-    count, cells = len(found), rows.shape[1]
-    last = cells - count
+    rows, count, cells = lanes.rows, len(lanes.found), lanes.rows.shape[1]
     for node in range(start, end):
         _clear(rows[node])
         for edge in range(graph.edge_offsets[node], graph.edge_offsets[node + 1]):
@@ -136,17 +161,8 @@ def _sweep(
                     target, weight = len(rows) - 2 - (position & 1), 1.0
                     _clear(rows[target])
                 _add_row(rows, wide(source), weight, target, count)
-                before, after, place = rows[source], rows[target], firsts[graph.rhs[position]]
-                while place >= 0:
-                    chance = before[place] if place >= count else 1.0 - before[place]
-                    if place >= last:
-                        after[place - last] += weight * chance
-                        found[place - last] += edge_visits[edge] * chance
-                    else:
-                        if overlaps[place]:  # less the paths on which this word completes it
-                            chance -= before[last + place % count]
-                        after[place + count] += weight * chance
-                    place = nexts[place]
+                word, share = graph.rhs[position], edge_visits[edge]
+                _read(lanes, word, rows[source], weight, rows[target], share)
                 source = target
 
 
@@ -245,13 +261,13 @@ def _match(
     count, order = len(lanes.found), patterns.shape[1]
     for group in range(len(starts)):
         own = patterns[group * count : (group + 1) * count]
-        for lane in range(len(own)):
-            for index in range(order):
+        for index in range(order):
+            for lane in range(len(own)):
                 place, word, overlaps = index * count + lane, own[lane, index], True
                 lanes.nexts[place], lanes.firsts[word] = lanes.firsts[word], place
                 for back in range(index + 1):
                     overlaps &= own[lane, index - back] == own[lane, order - 1 - back]
-                lanes.overlaps[place] = overlaps
+                lanes.rivals[place] = (order - 1) * count + lane if overlaps else 0
         _clear(lanes.found)
         visit, done = starts[group], wide(0)
         while visit >= 0:
