@@ -22,6 +22,7 @@ from forestmbr.ngrams.table import NgramTable
 
 MAX_NGRAMS = 2**24
 MAX_FRAGMENTS = 2**27
+_TELLING = 2**20  # n-grams enough to forecast from
 NEGLIGIBLE = 1e-20
 """A floor under which fragments change a long text's matches by less than rounding does."""
 
@@ -38,14 +39,17 @@ class EdgeCounts(NamedTuple):
 
 
 def total_counts(
-    posteriors: Posteriors, ngrams: NgramTable | int, *, floor: float = 0.0
+    posteriors: Posteriors, ngrams: NgramTable | int, *, floor: float = 0.0, most: int | None = None
 ) -> tuple[NgramTable, Floats]:
     """Expected counts of a table's n-grams or, given an order, of all n-grams up to it.
 
     They leave out an occurrence whose first words have a probability below the floor, given a node
     within it. With a floor of 0, empty arcs can carry each word to every later node.
+
+    Over ``most`` n-grams are refused, and so is a large table that grows at a rate to pass that.
     """
-    table, sums, _ = _count(posteriors, ngrams, posteriors.edge_visits, by_edge=False, floor=floor)
+    visits = posteriors.edge_visits
+    table, sums, _ = _count(posteriors, ngrams, visits, by_edge=False, floor=floor, most=most)
     entries = sums.entries[COUNTS, : sums.sizes[COUNTS]]
     counts = np.zeros(table.size)
     counts[entries["ngram"]] = entries["value"]
@@ -67,6 +71,7 @@ def _count(
     *,
     by_edge: bool,
     floor: float = 0.0,
+    most: int | None = None,
 ) -> tuple[NgramTable, Sums, Store]:
     forest = posteriors.forest
     graph = forest.graph
@@ -83,7 +88,8 @@ def _count(
         np.maximum.at(last_heads, graph.tails, graph.heads[row_of_each(graph.tail_offsets)])
 
     # A run that finds an array full starts again with a larger one.
-    capacity = min(4 * len(graph.rhs) + 256, 2**21, MAX_NGRAMS)
+    limit = min(most or MAX_NGRAMS, MAX_NGRAMS)
+    capacity = min(4 * len(graph.rhs) + 256, 2**21, limit)
     room = min(
         (16 if (grow and not floor) or by_edge else 2) * len(graph.rhs) + 2**16, MAX_FRAGMENTS
     )
@@ -99,7 +105,7 @@ def _count(
         )
         store = Store(
             np.empty(room, ENTRY),
-            np.empty((graph.num_nodes, 4), np.int64),
+            np.zeros((graph.num_nodes, 4), np.int64),
             np.zeros((graph.num_edges if by_edge else 0, 2), np.int64),
             last_heads,
         )
@@ -108,8 +114,11 @@ def _count(
         )
         if outcome == DONE:
             return table, sums, store
-        if outcome == TABLE_FULL and capacity < MAX_NGRAMS:
-            capacity = min(4 * capacity, MAX_NGRAMS)
+        edges_done = int(graph.edge_offsets[np.count_nonzero(store.bounds[:, -1])])
+        forecast = capacity * graph.num_edges // edges_done
+        hopeless = most and capacity >= _TELLING and forecast > limit
+        if outcome == TABLE_FULL and capacity < limit and not hopeless:
+            capacity = min(max(2 * forecast, 4 * capacity), max(_TELLING, 4 * capacity), limit)
         elif outcome != TABLE_FULL and room < MAX_FRAGMENTS:
             room = min(4 * room, MAX_FRAGMENTS)
         else:

@@ -19,7 +19,7 @@ from forestmbr.ngrams.counting import EdgeCounts, edge_counts
 from forestmbr.ngrams.stretches import Stretches, cut_lattice, reaches
 from forestmbr.ngrams.table import number_ngrams
 
-_MOST_LANES = 256
+_MOST_LANES = 128
 _MOST_CELLS = 2**24
 _SPARE_ROWS = 4  # the frontiers' padding, two for the words of an arc, and the start's zeros
 

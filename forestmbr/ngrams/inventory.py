@@ -1,19 +1,24 @@
 """Tables of the n-grams that matter in a forest, and moving between tables."""
 
+import contextlib
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from forestmbr.core.arrays import Bools, Floats, Ints, Longs
 from forestmbr.core.jit import inplace_kernel
-from forestmbr.inference.inside_outside import Posteriors, inside_outside
-from forestmbr.inference.pruning import prune
-from forestmbr.ngrams.counting import TooManyNgrams, total_counts
+from forestmbr.inference.inside_outside import Posteriors
+from forestmbr.ngrams.budget import BUDGET
+from forestmbr.ngrams.counting import NEGLIGIBLE, TooManyNgrams, total_counts
 from forestmbr.ngrams.table import ABSENT, EMPTY, NgramTable, find, intern
+
+_FLOORS = (1e-3, 1e-2, 1e-1, 1.0)
+_EDGE_SHARE = 1e-3  # an edge is left out if its posterior is below this share of the floor
 
 
 class Inventory(NamedTuple):
-    """N-grams with their exact expected counts. Each one's substrings are there too."""
+    """N-grams with their expected counts, which are exact if it is complete."""
 
     table: NgramTable
     counts: Floats
@@ -35,23 +40,21 @@ class Inventory(NamedTuple):
         return Inventory(table, self.counts[keep], complete=False)
 
 
-def take_inventory(posteriors: Posteriors, order: int, *, floor: float = 0.0) -> Inventory:
-    """All n-grams of a forest or, if they are too many, those of its likeliest edges.
+def take_inventory(
+    posteriors: Posteriors, order: int, *, floor: float = 0.0, most: int = BUDGET
+) -> Inventory:
+    """All n-grams of a forest or, if they look like being more than ``most``, the likely ones.
 
     With a floor, as in `total_counts`, rare n-grams are missing and the counts are a little low.
     """
-    kept = posteriors
-    for threshold in (1e-6, 1e-4, 1e-2, 1.0, None):
-        try:
-            table, counts = total_counts(kept, order, floor=floor)
-            break
-        except TooManyNgrams:
-            if threshold is None:
-                raise
-            kept = inside_outside(prune(posteriors.forest, threshold))
-    if kept is posteriors:
-        return Inventory(table, counts, complete=not floor)
-    return Inventory(*total_counts(posteriors, table, floor=floor), complete=False)
+    visits, kept = posteriors.edge_visits, posteriors
+    for higher in (step for step in _FLOORS if step > floor):
+        with contextlib.suppress(TooManyNgrams):
+            found = total_counts(kept, order, floor=floor, most=most)
+            return Inventory(*found, complete=floor <= NEGLIGIBLE)
+        floor, most = higher, max(most, BUDGET)
+        kept = replace(posteriors, edge_visits=np.where(visits < floor * _EDGE_SHARE, 0.0, visits))
+    return Inventory(*total_counts(kept, order, floor=floor), complete=False)
 
 
 def by_order(table: NgramTable) -> Longs:

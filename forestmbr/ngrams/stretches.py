@@ -33,7 +33,7 @@ def cut_lattice(lattice: Forest) -> Stretches:
     """Cut where the lattice is narrow, or nowhere if that would save little."""
     graph, size = lattice.graph, lattice.num_nodes
     whole = Stretches(np.array([0, size]), np.full((2, 1), size), graph.num_edges)
-    if graph.num_edges * max(len(lattice.words), 128) < _SHORT:
+    if graph.num_edges * max(len(lattice.words), 128) <= _SHORT:
         return whole
     nodes, last_uses = np.arange(size), np.arange(size)
     np.maximum.at(last_uses, graph.tails, graph.heads.repeat(np.diff(graph.tail_offsets)))

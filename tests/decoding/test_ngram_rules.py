@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import forestmbr as fm
+from forestmbr.inference.kbest import best_derivations
 from forestmbr.ngrams import counting, posteriors
 from tests.oracle import any_cases, expectation, ngram_counts
 
@@ -95,6 +96,13 @@ def test_variational_finds_the_argmax(case, other, weights, penalty, model_weigh
 
 
 @settings(max_examples=40)
+@given(possible, penalties)
+def test_the_search_for_one_string_finds_the_best_of_three(case, penalty):
+    one, three = (fm.linear(case.build(), word_penalty=penalty, nbest=n) for n in (1, 3))
+    assert one.gain == pytest.approx(three.gain, abs=1e-9)
+
+
+@settings(max_examples=40)
 @given(possible)
 def test_linear_over_a_forest_equals_pairwise_mbr_over_its_derivations(case):
     def similarity(hypothesis, evidence):
@@ -156,6 +164,32 @@ def test_with_too_many_ngrams_the_search_counts_those_of_the_likely_edges(monkey
     rough = fm.linear(lattice, k=1)
     assert (rough.text, rough.gain) == (exact.text, pytest.approx(exact.gain))
     assert rough.approximations == ("search",)
+
+
+@pytest.mark.parametrize("rule", [fm.linear, fm.variational])
+def test_a_long_lattices_k_best_gain_what_they_do_spelled_out(rule):
+    lattice = sausage(*[{f"w{i % 40}": 0.6, f"v{i * i % 7}": 0.3 + i / 1e4} for i in range(600)])
+    assert best_derivations(lattice, 300, unique=True).variants is not None
+    decision = rule(lattice, search="kbest", k=300)
+    spelled = rule(lattice, hypotheses=list(decision.hypotheses))
+    assert decision.gains == pytest.approx(spelled.gains, abs=1e-7)
+
+
+def test_where_every_slot_may_be_empty_only_the_search_is_approximate(monkeypatch):
+    builder = fm.LatticeBuilder()
+    for state in range(300):
+        for words, probability in ([f"w{state % 50}"], 0.7), ([f"v{state}"], 0.2), ([], 0.1):
+            builder.add_arc(state, state + 1, words, score=math.log(probability))
+    builder.add_final(300)
+    lattice = builder.build(0)
+    monkeypatch.setattr(counting, "_TELLING", 1000)
+    monkeypatch.setattr(counting, "MAX_NGRAMS", 100_000)
+    decision = fm.linear(lattice, k=2)
+    counts = ngram_counts(decision.text.split(), 4)
+    present = fm.ngram_posteriors(lattice, ngrams=list(counts))
+    gain = sum(c * present[g] / (3.2 * 0.6 ** (len(g) - 1)) for g, c in counts.items())
+    assert decision.gain == pytest.approx(gain - len(decision.text.split()), abs=1e-9)
+    assert decision.approximations == ("search",)
 
 
 @pytest.mark.parametrize("rule", [fm.linear, fm.variational, fm.word_error])

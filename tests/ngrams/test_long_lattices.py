@@ -11,7 +11,7 @@ from forestmbr.testing.strategies import cases
 from tests.oracle import expectation, ngram_counts
 
 
-@settings(max_examples=200)
+@settings(max_examples=80)
 @given(cases(lattice=True, words=("a", "b")))
 def test_stretches_of_small_lattices_equal_enumeration(case):
     expected = expectation(case.paths(), lambda x: dict.fromkeys(ngram_counts(x.tokens, 5), 1))

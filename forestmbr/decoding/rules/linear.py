@@ -57,6 +57,7 @@ def linear(
 
     from forestmbr.decoding.search.ngram_gains import NgramRule
     from forestmbr.metrics.splitting import Words
+    from forestmbr.ngrams.counting import NEGLIGIBLE
     from forestmbr.ngrams.posteriors import affordable_posteriors
 
     if not (1e-3 <= p <= 1 and 1e-3 <= r <= 1):
@@ -73,6 +74,7 @@ def linear(
         weigh=weigh,
         word_gain=-word_penalty,
         model_weight=model_weight,
+        floor=NEGLIGIBLE,
         most_pairs=_MOST_PAIRS,
     )
     splitter = Words(tokenize=tokenize)

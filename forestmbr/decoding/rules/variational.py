@@ -92,6 +92,7 @@ def variational(
         weigh=weigh,
         word_gain=floor - word_penalty,
         model_weight=model_weight,
+        floor=1e-60,
         constant=floor,
         boundaries=True,
     )

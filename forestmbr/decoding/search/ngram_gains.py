@@ -20,11 +20,14 @@ from forestmbr.inference.evidence import as_forest
 from forestmbr.inference.inside_outside import Posteriors, inside_outside
 from forestmbr.metrics.protocols import View, check_order
 from forestmbr.metrics.splitting import Words
+from forestmbr.ngrams.budget import BUDGET
 from forestmbr.ngrams.counting import total_counts
 from forestmbr.ngrams.inventory import Inventory, take_inventory, translate, values_at
 from forestmbr.ngrams.posteriors import RARE
 from forestmbr.ngrams.search import NgramSearch
 from forestmbr.ngrams.table import NgramTable, number_ngrams
+
+_LONG = 200  # words
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,11 +38,13 @@ class NgramRule:
     """From expected counts to each n-gram's gain, and whether that is exact. The absent gain 0."""
     word_gain: float
     model_weight: float
+    floor: float
+    """In long texts, n-grams less likely than this may count as absent."""
     constant: float = 0.0
     boundaries: bool = False
     """Whether texts are counted with a symbol before and after them."""
     most_pairs: float = np.inf
-    """Past this many n-grams times edges, the search leaves out the rare n-grams."""
+    """Past this many n-grams times edges, the search leaves out a forest's rare n-grams."""
 
     def decide(
         self,
@@ -73,7 +78,7 @@ class NgramRule:
         if whole:
             assert isinstance(choices, Forest)
             space = search_space(choices, problem.evidence.units, splitter, known.words)
-            table, worth, exact = self._weigh_all(posteriors)
+            table, worth, exact = self._weigh_all(posteriors, budget)
             found = NgramSearch(bounded_forest(space) if self.boundaries else space, table).best(
                 worth,
                 nbest,
@@ -100,12 +105,17 @@ class NgramRule:
             gains += scale_scores(problem.hypotheses.scores, self.model_weight)
         return replace(problem.decide(self.name, gains), approximations=tuple(approximations))
 
-    def _weigh_all(self, posteriors: Posteriors) -> tuple[NgramTable, Floats, bool]:
-        inventory = take_inventory(posteriors, self.order)
-        forest = posteriors.forest
-        if inventory.table.size * forest.num_edges > self.most_pairs and not forest.is_lattice:
+    def _weigh_all(self, posteriors: Posteriors, budget: int) -> tuple[NgramTable, Floats, bool]:
+        forest, most = posteriors.forest, max(budget, BUDGET)
+        if most * forest.num_edges > self.most_pairs and not forest.is_lattice:
+            most = int(self.most_pairs // forest.num_edges) + 1
+        inventory = take_inventory(posteriors, self.order, floor=self._floor(posteriors), most=most)
+        if not inventory.complete:
             inventory = inventory.above(RARE)
         return inventory.table, *self.weigh(posteriors, inventory)
+
+    def _floor(self, posteriors: Posteriors) -> float:
+        return self.floor if posteriors.expected_length > _LONG else 0.0
 
     def _ngram_gains(
         self, texts: Sequences, posteriors: Posteriors, weighed: tuple[NgramTable, Floats] | None
@@ -114,7 +124,8 @@ class NgramRule:
         texts = bounded_texts(texts) if self.boundaries else texts
         table, ids = number_ngrams(texts, self.order)
         if weighed is None:
-            worth, exact = self.weigh(posteriors, Inventory(*total_counts(posteriors, table), True))
+            counted = total_counts(posteriors, table, floor=self._floor(posteriors))
+            worth, exact = self.weigh(posteriors, Inventory(*counted, complete=True))
         else:
             worth, exact = values_at(weighed[1], translate(table, weighed[0])), True
         by_position = values_at(worth, ids).sum(axis=0)
