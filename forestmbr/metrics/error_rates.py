@@ -31,17 +31,15 @@ class _Edits(Metric):
     def tiles(
         self, hypotheses: Texts, evidence: Texts, source: str | None
     ) -> Iterator[Tile[Floats]]:
-        from rapidfuzz.distance import Levenshtein
-        from rapidfuzz.process import cdist
+        from forestmbr.inference.align.distances import edit_distances
 
         encoded, width = self._splitter.encode([hypotheses, evidence]), len(evidence)
         symbols = encoded.symbols.tolist()
         texts = [symbols[start:end] for start, end in pairwise(encoded.offsets.tolist())]
         lengths, others = np.maximum(encoded.lengths[-width:], 1), texts[-width:]
         for rows in even_slices(len(hypotheses), _TILE_CELLS // width + 1):
-            # Given one list twice, rapidfuzz computes half of the matrix.
             own = others if evidence is hypotheses and rows == slice(0, width) else texts[rows]
-            edits = cdist(own, others, scorer=Levenshtein.distance, dtype=np.int32)
+            edits = edit_distances(own, others)
             yield Tile(rows, slice(0, width), 1 - edits / (lengths if self._is_rate else 1))
 
 

@@ -89,3 +89,13 @@ def test_paired_gaps_follow_the_edits(symbols):
         assert own[np.diff(gaps) == 1].tolist() == shorter.tolist()
     gaps = paired_gaps(other, text)
     assert (text[gaps[:-1]] == other).all()
+
+
+@pytest.mark.parametrize("metric", ["wer", "cer"])
+def test_error_rates_of_long_texts_are_exact(metric):
+    texts = [*noisy_copies(1300, 3), *noisy_copies(1300, 2, 0.7), ""]
+    units = [text.split() if metric == "wer" else text for text in texts]
+    rates = [[Levenshtein.distance(a, b) / max(len(b), 1) for b in units] for a in units]
+    assert fm.mbr(texts, metric=metric).risks == pytest.approx(np.mean(rates, 1))
+    chosen = fm.mbr(texts, hypotheses=texts[2:], metric=metric)
+    assert chosen.risks == pytest.approx(np.mean(rates[2:], 1))

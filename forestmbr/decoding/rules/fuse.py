@@ -2,9 +2,10 @@
 
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
-from forestmbr.core.errors import InputError
+from forestmbr.core.errors import InputError, warn
 from forestmbr.core.kinds import Weighting
 from forestmbr.core.options import Option
 from forestmbr.decoding.approx.shortlist import Shortlist, ShortlistLike
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 SPACED = "0.7*bleu+0.3*chrf:char_order=3,beta=3"
 UNSPACED = "0.7*bleu:tokenize=char+0.3*chrf:char_order=3,beta=3"
+_LONG = 12_000
+"""Words plus edges in a derivation. A thousand such take about a gigabyte."""
 _resolve_once = functools.cache(resolve_metric)
 _METRIC: Option = METRIC.but(unset=f"{SPACED}, with BLEU on characters in a script without spaces")
 _LENGTH_RATIO = Option(
@@ -77,9 +80,10 @@ def fuse(
     metric = None if metric is None else resolve_metric(metric)
     if length_ratio != 1 and metric is not None and not can_stretch(metric):
         raise InputError(f"length_ratio is for BLEU and chrF, so with {metric.name} it must be 1")
-    problem = pose(evidence, hypotheses, k=k, weighting=weighting, pad_id=pad_id)
+    best = _affordable(k, [evidence, hypotheses])
+    problem = pose(evidence, hypotheses, k=best, weighting=weighting, pad_id=pad_id)
     listed = (
-        problem.with_best_strings(k) if samples is None else problem.with_samples(samples, seed)
+        problem.with_best_strings(best) if samples is None else problem.with_samples(samples, seed)
     )
     texts = listed.distribution[0]
     default = stretched(default_metric(texts.items if texts.form == "text" else ()), length_ratio)
@@ -91,4 +95,19 @@ def fuse(
     source = getattr(evidence, "source", None) if source is None else source
     metric.check_source(source)
     fusion = Fusion(listed, metric, source, placement)
-    return fusion.decide(default, short.gains(listed, metric, fusion.expect) if short else None)
+    decision = fusion.decide(default, short.gains(listed, metric, fusion.expect) if short else None)
+    if best < k:
+        return replace(decision, approximations=("evidence", *decision.approximations))
+    return decision
+
+
+def _affordable(k: int, inputs: Sequence[object]) -> int:
+    """Return how many best strings to take of a forest. All of them are written out."""
+    from forestmbr.core.forest import Forest
+    from forestmbr.inference.viterbi import largest_derivation
+
+    size = max((largest_derivation(each) for each in inputs if isinstance(each, Forest)), default=0)
+    if size <= _LONG or k * size <= 1000 * _LONG:
+        return k
+    warn("fuse takes fewer than k strings of a very long forest; give it a list to use more")
+    return 1000 * _LONG // size

@@ -5,13 +5,13 @@ from itertools import islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
-from rapidfuzz.distance import Levenshtein
 
 from forestmbr.core.arrays import Floats, Integers, Ints, Sequences
 from forestmbr.core.decision import TIE, Decision
 from forestmbr.core.forest import Forest
 from forestmbr.decoding.expectations import forest_in_units, hypotheses_in_units
 from forestmbr.decoding.problem import Problem, as_candidates
+from forestmbr.inference.align.distances import edit_distances
 from forestmbr.inference.align.expected_errors import Aligner, Shares
 from forestmbr.inference.align.rough_errors import rough_errors
 from forestmbr.inference.align.steps import NO_WORD
@@ -21,6 +21,7 @@ from forestmbr.inference.kbest import best_derivations
 from forestmbr.metrics.splitting import Words
 
 _MOST_ROUNDS, _FINALISTS = 100, 5
+_TOO_LONG_TO_SCREEN = 2048
 
 
 def fewest_errors(problem: Problem, *, free: bool, k: int, starts: int) -> Decision:
@@ -41,7 +42,9 @@ def fewest_errors(problem: Problem, *, free: bool, k: int, starts: int) -> Decis
         descent, texts = None, _rows(hypotheses_in_units(problem, lattice, splitter))
         errors = np.array(list(map(aligner.expected_errors, texts)))
     if aligner.banded and lattice.num_nodes == 1:
-        errors = _errors_in_list(posteriors, texts, errors)
+        # An exact distance is dear, so the texts on the way go unlisted.
+        texts = [texts[n] for n in sorted({0, int(errors.argmin())})] if free else texts
+        errors = _errors_in_list(posteriors, texts)
     elif aligner.banded:
         approximations += ("gains",)
 
@@ -52,7 +55,7 @@ def fewest_errors(problem: Problem, *, free: bool, k: int, starts: int) -> Decis
     else:
         decision = problem.decide("word-error", 1 - errors)
     chosen = texts[decision.index or 0]
-    shares = descent.shares if descent and chosen is texts[-1] else aligner.align(chosen)[1]
+    shares = descent.shares if descent and chosen is descent.texts[-1] else aligner.align(chosen)[1]
     return replace(
         decision,
         approximations=approximations,
@@ -74,6 +77,7 @@ def _search(aligner: Aligner, posteriors: Posteriors, k: int) -> _Descent:
     (best,) = _rows(best_derivations(posteriors.forest, 1, unique=False).sequences)
     first = _descend(aligner, best)
     if k > 1:
+        k = k if len(best) < _TOO_LONG_TO_SCREEN else min(k, _FINALISTS)
         rivals = best_derivations(posteriors.forest, k, unique=True).sequences
         rows, order = _rows(rivals), np.argsort(rough_errors(posteriors, rivals), kind="stable")
         risk, rival = min((aligner.expected_errors(rows[i]), i) for i in order[:_FINALISTS])
@@ -103,15 +107,12 @@ def _descend(aligner: Aligner, words: Ints) -> _Descent:
     return _Descent(texts, errors, shares)
 
 
-def _errors_in_list(posteriors: Posteriors, texts: list[Ints], bounds: Floats) -> Floats:
-    """Return the exact expected errors, where the lattice is a list. The bounds save time."""
+def _errors_in_list(posteriors: Posteriors, texts: list[Ints]) -> Floats:
+    """Return the exact expected errors, where the lattice is a list."""
     graph = posteriors.forest.graph
-    entries = [row.tolist() for row in _rows(Sequences(graph.rhs_offsets, graph.rhs))]
-    distances = [
-        [Levenshtein.distance(words, entry, score_hint=int(1.25 * bound)) for entry in entries]
-        for words, bound in zip(map(np.ndarray.tolist, texts), bounds.tolist(), strict=True)
-    ]
-    return np.array(distances) @ posteriors.choices
+    entries = _rows(Sequences(graph.rhs_offsets.astype(np.int64), graph.rhs))
+    distances = edit_distances(*([row.tolist() for row in side] for side in (texts, entries)))
+    return distances @ posteriors.choices
 
 
 def _slots(words: Ints) -> Ints:

@@ -14,7 +14,7 @@ from forestmbr.inference.inside_outside import Posteriors, inside_outside
 from forestmbr.inference.pruning import prune
 
 _MOST_ARCS, _LANES = 10_000, 32
-_MOST_CELLS = 2**27
+_MOST_CELLS, _MOST_WORK = 2**27, 2**34
 
 
 def rough_errors(posteriors: Posteriors, texts: Sequences) -> Floats:
@@ -24,7 +24,7 @@ def rough_errors(posteriors: Posteriors, texts: Sequences) -> Floats:
         posteriors = inside_outside(prune(posteriors.forest, threshold))
     graph, lengths, owners = posteriors.forest.graph, texts.lengths, row_of_each(texts.offsets)
     blocks, size = -(-texts.size // _LANES), (int(lengths.max()) + 1) * _LANES
-    if graph.num_nodes * size > _MOST_CELLS:
+    if graph.num_nodes * size > _MOST_CELLS or len(graph.rhs) * size * blocks > _MOST_WORK:
         return np.zeros(texts.size)
     words = np.full((blocks, size), -1, np.int32)
     places = np.arange(len(owners)) - texts.offsets[owners] + 1

@@ -15,6 +15,7 @@ from forestmbr.core.arrays import Floats, Ints, Longs, Sequences
 from forestmbr.core.errors import InputError
 from forestmbr.core.jit import kernel
 from forestmbr.core.vocabulary import Vocabulary
+from forestmbr.inference.align.distances import edit_distances
 from forestmbr.inference.align.stretches import stretches
 
 EMPTY = 0
@@ -25,7 +26,6 @@ _GAP = 0.55
 _FILL, _SKIP_SLOT, _NEW_SLOT = range(3)
 _ROUNDING = 1e-9
 _MOST_CELLS = 2**25
-_LIKELY_EDITS = 256  # rapidfuzz doubles a band of this width until it holds the exact distance
 
 
 @dataclass(frozen=True)
@@ -51,10 +51,7 @@ def word_distances(texts: Sequence[Sequence[str]], others: Sequence[Sequence[str
     words = Vocabulary[str]()
     rows = [[words[word] for word in text] for text in texts]
     columns = rows if others is texts else [[words[word] for word in text] for text in others]
-    distances: Ints = cdist(
-        rows, columns, scorer=Levenshtein.distance, score_hint=_LIKELY_EDITS, dtype=np.int32
-    )
-    return distances
+    return edit_distances(rows, columns)
 
 
 def align_slots(texts: Sequence[Sequence[str]], weights: Floats) -> Iterator[Slots]:
