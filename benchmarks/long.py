@@ -13,7 +13,7 @@ import time
 import tracemalloc
 
 import forestmbr as fm
-from benchmarks.long_data import SHAPES, noisy_copies
+from benchmarks.long_data import SHAPES, noisy_copies, union_of_systems
 from benchmarks.timing import report
 
 ON_LATTICES = {
@@ -27,9 +27,14 @@ ON_LATTICES = {
     "linear": fm.linear,
     "variational": fm.variational,
     "word-error": fm.word_error,
+    "fuse": fm.fuse,
 }
-ON_LISTS = {"word-error": fm.word_error, "fuse": fm.fuse}
-INPUTS = SHAPES | {"list": noisy_copies}
+ON_LISTS = {
+    "word-error": fm.word_error,
+    "by-spelling": lambda texts: fm.word_error(texts, by_spelling=True),
+    "fuse": fm.fuse,
+}
+INPUTS = SHAPES | {"union": union_of_systems, "list": noisy_copies}
 
 
 def rules_for(shape):

@@ -86,6 +86,12 @@ def noisy_copies(words, copies=32, error_rate=0.1, seed=0):
     return texts
 
 
+def union_of_systems(words, seed=0):
+    """Four transcripts side by side, which share no state but the ends."""
+    texts = noisy_copies(words, 4, 0.2, seed)
+    return fm.union([fm.Candidates([text.split()]).to_forest() for text in texts])
+
+
 def _trellis(random, widths):
     """Frames of states, with three words to choose from between two frames.
 

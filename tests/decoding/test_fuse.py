@@ -8,7 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import forestmbr as fm
+from benchmarks import long_data
 from forestmbr.core.texts import Texts
+from forestmbr.decoding.rules import fuse
+from forestmbr.decoding.search import detour_gains
 from forestmbr.decoding.search.detour_gains import Guide
 from forestmbr.inference.align.alignment import Alignment, take_detours
 from forestmbr.metrics.catalog import resolve_metric
@@ -192,3 +195,25 @@ def test_little_or_no_evidence():
     assert fm.fuse(["", "", ""]).text == fm.fuse([[], []]).text == ""
     with pytest.warns(fm.InputWarning):
         assert fm.fuse([]).empty
+
+
+def test_long_texts_fuse_alike_in_batches_and_beat_every_candidate(monkeypatch):
+    texts = long_data.noisy_copies(300, 6)
+    whole = fm.fuse(texts)
+    monkeypatch.setattr(detour_gains, "_BATCH", 50)
+    assert fm.fuse(texts).text == whole.text
+    texts = long_data.noisy_copies(1200, 6)
+    decision = fm.fuse(texts, metric="bleu")
+    scores = [sacrebleu.sentence_bleu(decision.text, [text]).score for text in texts]
+    assert decision.gain == pytest.approx(np.mean(scores) / 100, abs=1e-3)
+    assert decision.gain > fm.mbr(texts).gain + 0.02
+
+
+def test_of_a_very_long_forest_fewer_strings_are_taken_and_the_decision_says_so(monkeypatch):
+    lattice = long_data.pinched_lattice(50)
+    assert "evidence" not in fm.fuse(lattice).approximations
+    monkeypatch.setattr(fuse, "_LONG", 1)
+    with pytest.warns(fm.InputWarning, match="fewer than k strings"):
+        decision = fm.fuse(lattice)
+    assert "evidence" in decision.approximations
+    assert len(decision.hypotheses) < 50

@@ -4,14 +4,10 @@ from hypothesis import given, settings
 from rapidfuzz.distance import Levenshtein
 
 import forestmbr as fm
-from benchmarks.long_data import SHAPES, noisy_copies
+from benchmarks.long_data import SHAPES, noisy_copies, union_of_systems
 from forestmbr.inference.align import expected_errors
 from forestmbr.inference.align.pairing import paired_gaps
 from tests.oracle import cases, weighted
-
-
-def union(words):
-    return fm.union([fm.Candidates([text]).to_forest() for text in noisy_copies(words, 4, 0.3)])
 
 
 def with_passages_missing(words):
@@ -19,7 +15,7 @@ def with_passages_missing(words):
     return [text[: 90 * n] + text[130 * n :] for n, text in enumerate(texts)]
 
 
-@pytest.mark.parametrize("make", [*SHAPES.values(), union])
+@pytest.mark.parametrize("make", [*SHAPES.values(), union_of_systems])
 def test_the_band_changes_nothing_but_is_declared(make, monkeypatch):
     lattice = make(600)
     banded = fm.word_error(lattice)
