@@ -23,7 +23,7 @@ def extended(known: Derivations, paths: Sequence[Ints]) -> Derivations:
     """Append the derivations whose edges are at these positions, in preorder, if they are new."""
     forest = known.forest
     spelled, rows = [_spell(forest, path) for path in paths], known.rows
-    alike = np.flatnonzero(np.isin(rows.lengths, list(map(len, spelled)))).tolist()
+    alike = np.flatnonzero(np.isin(rows.lengths, list(map(len, spelled)), kind="sort")).tolist()
     seen = {text.tobytes() for text in spelled}.intersection(rows.row(i).tobytes() for i in alike)
     texts, kept = [], []
     for path, text in zip(paths, spelled, strict=True):

@@ -48,7 +48,7 @@ def edge_ngrams(evidence: Forest | Candidates, *, order: int = 4) -> list[NgramV
     names = name_all(table, forest.words)
     introduced = [NgramValues() for _ in range(forest.edge_origins.issued)]
     for id, (start, end) in zip(ids.tolist(), bounds.tolist(), strict=True):
-        for ngram, _, count in entries[start:end].tolist() if id != NO_ID else ():
+        for ngram, count in entries[start:end].tolist() if id != NO_ID else ():
             introduced[id][names[ngram]] += count
     return introduced
 

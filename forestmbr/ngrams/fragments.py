@@ -16,8 +16,7 @@ from forestmbr.core.graph import Graph
 from forestmbr.core.jit import inplace_kernel, subkernel, wide
 from forestmbr.ngrams.table import ABSENT, EMPTY, NgramTable, find, intern
 
-# `terms` counts the additions: an n-gram that an edge added once cannot occur twice there.
-ENTRY = np.dtype([("ngram", np.int32), ("terms", np.int32), ("value", np.float64)], align=True)
+ENTRY = np.dtype([("ngram", np.int32), ("value", np.float64)], align=True)
 
 # The sums being built: the head's three distributions, the counts, and (old and new in turn)
 # the endings and the whole yields of the part of the edge read so far.
@@ -68,12 +67,10 @@ def _mark_continuations(graph: Graph, follows: Bools) -> None:
 def _add(sums: Sums, row: int, ngram: int, value: float) -> None:
     place = np.uint64(np.uint32(sums.places[row, ngram]))
     if place < np.uint64(sums.sizes[row]) and sums.entries[row, place]["ngram"] == ngram:
-        entry = sums.entries[row, place]
-        entry["value"] += value
-        entry["terms"] += 1
+        sums.entries[row, place]["value"] += value
     else:
         entry = sums.entries[row, sums.sizes[row]]
-        entry["ngram"], entry["terms"], entry["value"] = ngram, 1, value
+        entry["ngram"], entry["value"] = ngram, value
         sums.places[row, ngram] = sums.sizes[row]
         sums.sizes[row] += 1
 
@@ -114,6 +111,25 @@ def _join(
             if ngram != ABSENT:
                 value = weight * sums.entries[left, first]["value"] * right[second]["value"]
                 _add(sums, target, ngram, value)
+
+
+@subkernel
+def _read_word(
+    table: NgramTable, grow: bool, sums: Sums, ends: int, symbol: int, order: int, weight: float
+) -> int:
+    """Count the n-grams that a word ends, keep the short ones as endings, and return its id."""
+    word = ngram = wide(_extend(table, grow, wide(EMPTY), symbol))
+    value, length = 1.0, 1
+    for place in range(-1, sums.sizes[ends] if word != ABSENT else -1):
+        if place >= 0:
+            entry = sums.entries[ends, place]
+            ending, value = wide(entry["ngram"]), entry["value"]
+            ngram, length = wide(_extend(table, grow, ending, symbol)), table.orders[ending] + 1
+        if ngram != ABSENT:
+            _add(sums, wide(COUNTS), ngram, weight * value)
+            if length < order:
+                _add(sums, ends ^ 1, ngram, value)
+    return word
 
 
 @subkernel
@@ -173,27 +189,21 @@ def count_ngrams(
             _add(sums, wholes, wide(EMPTY), 1.0)
             for position in range(graph.rhs_offsets[edge], graph.rhs_offsets[edge + 1]):
                 symbol = graph.rhs[position]
+                sums.sizes[ends ^ 1] = sums.sizes[wholes ^ 1] = 0
                 if symbol < 0:
                     starts = entries[bounds[~symbol, 0] : bounds[~symbol, 1]]
-                    endings = entries[bounds[~symbol, 1] : bounds[~symbol, 2]]
                     yields = entries[bounds[~symbol, 2] : bounds[~symbol, 3]]
+                    _join(table, grow, sums, ends, starts, order, weight, wide(COUNTS))
+                    for place in range(bounds[~symbol, 1], bounds[~symbol, 2]):
+                        _add(sums, ends ^ 1, wide(entries[place]["ngram"]), entries[place]["value"])
+                    _join(table, grow, sums, ends, yields, order - 1, 1.0, ends ^ 1)
                 else:
-                    word = wide(_extend(table, grow, wide(EMPTY), symbol))
+                    word = _read_word(table, grow, sums, ends, wide(symbol), order, weight)
                     entries[0]["ngram"], entries[0]["value"] = word, 1.0
-                    starts = endings = yields = entries[0 : int(word != ABSENT)]
-                    if word != ABSENT:
-                        _add(sums, wide(COUNTS), word, weight)
-
-                _join(table, grow, sums, ends, starts, order, weight, wide(COUNTS))
+                    starts = yields = entries[0 : int(word != ABSENT)]
                 if follows[node] and choice:
                     _join(table, grow, sums, wholes, starts, order - 1, choice, wide(_STARTS))
-                sums.sizes[ends ^ 1] = sums.sizes[wholes ^ 1] = 0
-                for place in range(len(endings) if order > 1 else 0):
-                    ending = endings[place]
-                    _add(sums, ends ^ 1, wide(ending["ngram"]), ending["value"])
-                for row in (ends, wholes):
-                    longest = order - 1 if row == ends else order - 2
-                    _join(table, grow, sums, row, yields, longest, 1.0, row ^ 1)
+                _join(table, grow, sums, wholes, yields, order - 2, 1.0, wholes ^ 1)
                 ends, wholes = ends ^ 1, wholes ^ 1
 
             for row, target in ((ends, wide(_ENDS)), (wholes, wide(_WHOLES))):

@@ -75,7 +75,7 @@ def affordable_posteriors(posteriors: Posteriors, inventory: Inventory) -> tuple
 def _exact_posteriors(
     posteriors: Posteriors, table: NgramTable, counts: Floats, asked: Bools
 ) -> Floats:
-    tolerances = np.where(asked, np.minimum(1e-6 * counts, _NEGLIGIBLE), np.inf)
+    tolerances = np.where(asked & (counts > 0), np.minimum(1e-6 * counts, _NEGLIGIBLE), np.inf)
     return _posteriors(posteriors, table, counts, tolerances, np.inf)[0]
 
 
@@ -87,7 +87,7 @@ def _posteriors(
     That excess is the expected number of repeats, and an n-gram repeats no more often than its
     prefix or its suffix. Past the budget, those with the most room for error are matched.
     """
-    least = float(tolerances[counts > 0].min(initial=np.inf))
+    least = float(tolerances.min())
     match: Callable[[Ints], Floats] = partial(match_probabilities, posteriors)
     affordable = budget / posteriors.forest.num_edges if posteriors.forest.num_edges else np.inf
     if posteriors.forest.is_lattice:
@@ -96,10 +96,11 @@ def _posteriors(
     values, excess, exact = np.minimum(counts, 1.0), np.zeros(table.size), True
     values[EMPTY], excess[EMPTY] = 1.0, np.inf
     level, suffixes = np.array([EMPTY]), np.zeros(table.size, np.int32)
+    prefixes = table.prefixes[1 : table.size].astype(np.int64)
     for order in itertools.count(1):
         repeats = np.zeros(table.size, np.bool_)
         repeats[level] = excess[level] > least
-        level = 1 + np.flatnonzero(repeats.take(table.prefixes[1 : table.size]))
+        level = 1 + np.flatnonzero(repeats.take(prefixes))
         if not len(level):
             break
         link_suffixes(table, level, suffixes)

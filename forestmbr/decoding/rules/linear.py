@@ -66,7 +66,7 @@ def linear(
     def weigh(posteriors: "Posteriors", inventory: "Inventory") -> "tuple[Floats, bool]":
         values, exact = affordable_posteriors(posteriors, inventory)
         orders = inventory.table.orders[: len(values)]
-        return values / (order * p * r ** np.arange(-1.0, order))[orders], exact
+        return values / (order * p * r ** np.arange(-1.0, order)).take(orders), exact
 
     gains = NgramRule(
         name="linear",
