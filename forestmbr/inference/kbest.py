@@ -27,7 +27,7 @@ from forestmbr.inference.lazy_search import (
 from forestmbr.inference.narrowing import Sidetracks
 from forestmbr.inference.viterbi import best_edges, largest_derivation
 
-LONG = 400
+LONG = 1000
 """From this many words plus arcs on a path, a lattice is narrowed before it is searched."""
 
 _FIRST_SIDETRACKS, _MOST_AT_ONCE = 128, 16_384
@@ -41,7 +41,8 @@ def kbest(
     """Yield derivations, best first; with ``unique``, only the best one of each string.
 
     The search is lazy: it resumes where it stopped, so one more costs only that one. Without
-    ``k``, it runs ahead of the caller by at most an eighth, and 32 derivations.
+    ``k``, it runs ahead of the caller by at most an eighth, and 32 derivations. Given ``k``,
+    a long lattice's are all found at once, which takes far less time and memory.
     """
     if k is not None:
         check_count("k", k, least=0)

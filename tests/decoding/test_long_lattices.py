@@ -49,7 +49,8 @@ def lattice(seed, symbols, units="tokens", frames=150, width=2):
 @pytest.mark.parametrize("seed", range(6))
 def test_the_k_best_equal_those_of_the_lazy_search(seed):
     forest = lattice(seed, list("abcdef")[: 2 + seed], frames=250, width=2 + seed % 2)
-    found, lazy = fm.kbest(forest, 300, unique=True), fm.kbest(forest, unique=True)
+    with all_long():
+        found, lazy = fm.kbest(forest, 300, unique=True), fm.kbest(forest, unique=True)
     for ours, theirs in zip(found, itertools.islice(lazy, 300), strict=True):
         assert (ours.text, ours.edges) == (theirs.text, theirs.edges)
         assert ours.score == pytest.approx(theirs.score, abs=1e-9)
@@ -136,6 +137,18 @@ def test_ties_and_doubled_arcs_keep_the_search_small():
     assert pickle.loads(pickle.dumps(decision)).derivation.edges == decision.derivation.edges
 
 
+def test_paths_that_tie_stay_close_to_the_best():
+    builder = fm.LatticeBuilder()
+    for frame, lane, shift in itertools.product(range(1000), range(2), range(2)):
+        builder.add_arc((frame, lane ^ shift), (frame + 1, lane), "ab"[lane])
+    for lane in range(2):
+        builder.add_final((1000, lane))
+    decision = fm.viterbi(builder.build((0, 0)), k=50)
+    assert decision.text == fm.viterbi(builder.build((0, 0))).text
+    assert len(set(decision.hypotheses)) == 50
+    assert len(decision.derivations.variants.symbols) < 1200
+
+
 def test_forgetting_unlikely_fragments_leaves_the_gains():
     random, builder = np.random.default_rng(0), fm.LatticeBuilder()
     for slot in range(1500):
@@ -147,7 +160,7 @@ def test_forgetting_unlikely_fragments_leaves_the_gains():
 
 
 def test_a_corpus_run_leaves_very_many_words_unspelled():
-    forest = lattice(0, list("abcdef"), frames=250)
+    forest = lattice(0, list("abcdef"), frames=600)
     (expected,) = fm.decode([forest], k=20)
     with mock.patch("forestmbr.decoding.problem._MOST_SPELLED", 100):
         (decision,) = fm.decode([forest], k=20)
