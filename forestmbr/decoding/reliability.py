@@ -183,9 +183,8 @@ def _count_errors(leaders: Mapping[str, str], evidence: Candidates) -> list[tupl
     if not (names := evidence.systems):
         return []
     groups, shares = _independent_votes(leaders, evidence)
-    counts = np.zeros((_COUNTS, len(groups)))
-    for slots in align_slots(_texts(evidence), shares):
-        counts += _contradictions(slots.votes, groups, shares, len(slots.words))
+    slots = align_slots(_texts(evidence), shares)
+    counts = _contradictions(slots.votes, groups, shares, len(slots.words))
     # The texts of a source count as one between them.
     counts *= _independent_votes({}, evidence)[1] * len(set(names))
     return list(zip(names, counts.T, strict=True))

@@ -3,19 +3,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from nltk import edit_distance
+from rapidfuzz.distance import Levenshtein
 
 import forestmbr as fm
 from benchmarks.long_data import noisy_copies
 from forestmbr.core.errors import InputError
 from forestmbr.inference.align import stretches
 from forestmbr.inference.align.slots import align_slots
+from forestmbr.inference.align.spelling import distance, spelled
 
 TEXT = st.lists(st.sampled_from(["a", "an", "and", "then", "x"]), max_size=5)
 
 
-def aligned(texts):
-    parts = align_slots(texts, np.full(len(texts), 1 / len(texts)))
-    return [[part.words[word] for word in slot] for part in parts for slot in part.votes]
+def aligned(texts, spans=None):
+    slots = align_slots(texts, np.full(len(texts), 1 / len(texts)), spans)
+    return [[slots.words[word] for word in slot] for slot in slots.votes]
 
 
 def cost(word, other):
@@ -70,3 +72,12 @@ def test_cutting_long_texts_hardly_changes_the_vote(monkeypatch):
 def test_too_many_distinct_words_are_refused():
     with pytest.raises(InputError, match="6,000 distinct words in one passage"):
         aligned([[f"{text}.{word}" for word in range(100)] for text in range(60)])
+
+
+@given(st.integers(0, 200), st.integers(0, 200), st.integers(0, 2**32))
+def test_the_kernels_distance_is_rapidfuzzs(size, other_size, seed):
+    letters = np.random.default_rng(seed).choice(list("ab\U0001f600"), size + other_size)
+    word, other = "".join(letters[:size]), "".join(letters[size:])
+    spellings = spelled([word, other])
+    assert distance(spellings, 0, size, size, len(letters)) == Levenshtein.distance(word, other)
+    assert not spellings.masks.any()

@@ -4,13 +4,15 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from forestmbr.core.arrays import Floats
+from forestmbr.core.arrays import Floats, Ints
 from forestmbr.core.candidates import Candidates
 from forestmbr.core.decision import TIE, Decision
 from forestmbr.core.errors import InputError
+from forestmbr.core.jit import kernel
 from forestmbr.core.texts import Texts
 from forestmbr.decoding.problem import Problem
 from forestmbr.inference.align.slots import EMPTY, Slots, align_slots, word_distances
+from forestmbr.inference.align.spelling import Measured, likeness
 
 # What a vote gives to another word in its slot, times the square of their likeness.
 _NEAR_SUPPORT = 0.5
@@ -28,21 +30,11 @@ def vote(problem: Problem, word_weights: Mapping[str, float]) -> Decision:
         raise InputError(f"list {evidence.id}: token ids have no spelling; turn by_spelling off")
     texts, probabilities = problem.distribution
     voters = words_of(texts)
-    words, network = list[str](), list[dict[str, float]]([{"": 1.0}])
-    # One slot stands for all those between two words: the likeliest to hold a word.
-    least = np.inf
-    for slots in align_slots(voters, probabilities):
-        support = _support(slots, probabilities, word_weights)
-        # Of words that tie, the earliest text's wins.
-        tied = np.take_along_axis(support, slots.votes, 1) >= support.max(1, keepdims=True) - TIE
-        winners = slots.votes[np.arange(len(tied)), tied.argmax(1)]
-        for winner, row in zip(winners.tolist(), support, strict=True):
-            if winner != EMPTY:
-                words.append(slots.words[winner])
-                network += _ranked(slots, row), {"": 1.0}
-                least = np.inf
-            elif row[EMPTY] < least:
-                network[-1], least = _ranked(slots, row), row[EMPTY]
+    slots = align_slots(voters, probabilities)
+    support = _support(slots, np.tile(probabilities, (len(slots.votes), 1)), word_weights)
+    winners = _winners(slots, support)
+    words = [slots.words[word] for word in winners[winners != EMPTY].tolist()]
+    network = _network(slots, support, winners)
     return Decision(
         id=evidence.id,
         rule="word-error",
@@ -50,25 +42,69 @@ def vote(problem: Problem, word_weights: Mapping[str, float]) -> Decision:
         gains=1 - word_distances([words], voters) @ probabilities,
         approximations=("search",),
         confidences=tuple(slot[word] for slot, word in zip(network[1::2], words, strict=True)),
-        confusion_network=tuple(network),
+        confusion_network=network,
     ).respelled(evidence.spellings)
 
 
-def _support(slots: Slots, probabilities: Floats, word_weights: Mapping[str, float]) -> Floats:
-    """Return a distribution over the words that were voted for, with a row for each slot."""
-    weights = np.array([word_weights.get(word, 1.0) for word in slots.words], np.float64)
-    for word in np.flatnonzero(~((weights > 0) & (weights < np.inf))).tolist():
-        raise InputError(
-            f"the weight of {slots.words[word]!r} is {weights[word]}; it must be finite and above 0"
-        )
-    shares = slots.shares(probabilities)
-    near = shares @ slots.likeness**2 - shares
-    support: Floats = (shares + _NEAR_SUPPORT * near * (shares > 0)) * weights
+def _support(slots: Slots, strengths: Floats, word_weights: Mapping[str, float]) -> Floats:
+    """Return a distribution for each slot. A word's share is at the first text to vote for it."""
+    support = _tally(slots.votes, strengths, slots.spellings)
+    if word_weights:
+        weights = np.array([word_weights.get(word, 1.0) for word in slots.words], np.float64)
+        for word in np.flatnonzero(~((weights > 0) & (weights < np.inf))).tolist():
+            raise InputError(
+                f"the weight of {slots.words[word]!r} is {weights[word]}; "
+                "it must be finite and above 0"
+            )
+        support *= weights[slots.votes]
     support /= support.sum(1, keepdims=True)
     return support
 
 
-def _ranked(slots: Slots, support: Floats) -> dict[str, float]:
-    present = support.nonzero()[0]
-    pairs = zip(present.tolist(), support[present].tolist(), strict=True)
-    return {slots.words[word]: share for word, share in sorted(pairs, key=lambda pair: -pair[1])}
+@kernel
+def _tally(votes: Ints, strengths: Floats, spellings: Measured) -> Floats:
+    support, firsts = np.zeros(votes.shape), np.empty(votes.shape[1], np.int64)
+    shares = np.zeros(len(spellings.offsets))
+    for slot, words in enumerate(votes):
+        distinct = 0
+        for text, word in enumerate(words):
+            if not shares[word]:
+                firsts[distinct], distinct = text, distinct + 1
+            shares[word] += strengths[slot, text]
+        for text in firsts[:distinct]:
+            near = 0.0
+            for other in firsts[:distinct]:
+                if other != text:
+                    alike = likeness(spellings, words[text], words[other])
+                    near += shares[words[other]] * alike * alike
+            support[slot, text] = shares[words[text]] + _NEAR_SUPPORT * near
+        for word in words:
+            shares[word] = 0.0
+    return support
+
+
+def _winners(slots: Slots, support: Floats) -> Ints:
+    """Of words that tie, the earliest text's wins."""
+    tied = support >= support.max(1, keepdims=True) - TIE
+    winners: Ints = slots.votes[np.arange(len(tied)), tied.argmax(1)]
+    return winners
+
+
+def _network(slots: Slots, support: Floats, winners: Ints) -> tuple[dict[str, float], ...]:
+    """One slot stands for all those between two words: the likeliest to hold a word."""
+    spoken, names = winners != EMPTY, slots.words
+    network: list[dict[str, float]] = [{"": 1.0}] * (2 * np.count_nonzero(spoken) + 1)
+    network[1::2] = [{names[word]: 1.0} for word in winners[spoken].tolist()]
+    network[::2] = map(dict, network[::2])
+    (split,) = (support.max(1) < 1).nonzero()
+    shares, words = support[split], slots.votes[split]
+    positions = (2 * spoken.cumsum() - spoken)[split]
+    # Of slots with one position, the last to be written stays.
+    order = np.lexsort((split, (shares * (words == EMPTY)).sum(1).round(9)))[::-1]
+    ranks = order[:, None], (-shares[order]).argsort(1, kind="stable")
+    rows = zip(
+        positions[order].tolist(), words[ranks].tolist(), shares[ranks].tolist(), strict=True
+    )
+    for position, ids, row in rows:
+        network[position] = {names[id]: share for id, share in zip(ids, row, strict=True) if share}
+    return tuple(network)

@@ -1,21 +1,20 @@
 """Aligns several texts word by word into slots, where they can vote.
 
-As in ROVER (Fiscus 1997), texts join the alignment one at a time. The most central come first,
-and a substitution costs less the more alike the two spellings are.
+As in ROVER (Fiscus 1997), texts join the alignment one at a time. The most central come first.
+A word costs less in a slot the nearer it is to the words there, in spelling and in time.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from rapidfuzz.distance import Levenshtein
-from rapidfuzz.process import cdist
 
-from forestmbr.core.arrays import Floats, Ints, Longs, Sequences
+from forestmbr.core.arrays import Floats, Ints, Longs
 from forestmbr.core.errors import InputError
 from forestmbr.core.jit import kernel
 from forestmbr.core.vocabulary import Vocabulary
 from forestmbr.inference.align.distances import edit_distances
+from forestmbr.inference.align.spelling import Measured, distance, likeness, measured, spelled
 from forestmbr.inference.align.stretches import stretches
 
 EMPTY = 0
@@ -23,9 +22,12 @@ EMPTY = 0
 
 # Just over half of the dearest substitution, so that any two words would rather share a slot.
 _GAP = 0.55
+# What a word pays for lying so many seconds from a slot, or more. Clocks can be wrong, so equal
+# words would still rather share the slot.
+_FAR_COST, _FAR = 0.3, 1.0
 _FILL, _SKIP_SLOT, _NEW_SLOT = range(3)
 _ROUNDING = 1e-9
-_MOST_CELLS = 2**25
+_MOST_WORDS = 5792  # distinct ones in a stretch, whose table then takes 256 MiB
 
 
 @dataclass(frozen=True)
@@ -35,15 +37,13 @@ class Slots:
     words: Sequence[str]
     votes: Ints
     """Word ids, with a row for each slot."""
-    likeness: Floats
-    """For two word ids, the share of characters that need no edit."""
+    spellings: Measured
 
-    def shares(self, weights: Floats) -> Floats:
-        """Return the weight behind each word id, with a row for each slot."""
-        size = len(self.words)
-        cells = self.votes + size * np.arange(len(self.votes))[:, None]
-        totals = np.bincount(cells.ravel(), np.tile(weights, len(cells)), len(cells) * size)
-        return totals.astype(np.float64, copy=False).reshape(-1, size)
+    @property
+    def places(self) -> Longs:
+        """Where each vote is among the words of all texts, or -1 if it is empty."""
+        spoken = self.votes.T != EMPTY
+        return np.where(spoken, spoken.cumsum().reshape(spoken.shape) - 1, -1).T
 
 
 def word_distances(texts: Sequence[Sequence[str]], others: Sequence[Sequence[str]]) -> Ints:
@@ -54,75 +54,147 @@ def word_distances(texts: Sequence[Sequence[str]], others: Sequence[Sequence[str
     return edit_distances(rows, columns)
 
 
-def align_slots(texts: Sequence[Sequence[str]], weights: Floats) -> Iterator[Slots]:
+def align_slots(
+    texts: Sequence[Sequence[str]], weights: Floats, spans: Floats | None = None
+) -> Slots:
     """Align texts, given as lists of words, each to the weighted votes of those before it.
 
-    Yields the slots of one stretch after another. Each numbers its words for itself.
+    ``spans`` has the start and end of every word, text after text. Each text's starts never fall.
     """
-    return (_align_stretch(stretch, weights) for stretch in stretches(texts, weights))
-
-
-def _align_stretch(texts: Sequence[Sequence[str]], weights: Floats) -> Slots:
     vocabulary = Vocabulary([""])
     encoded, words = vocabulary.encode(texts), list(vocabulary)
-    if len(words) ** 2 > _MOST_CELLS:
+    middles = np.zeros(len(encoded.symbols)) if spans is None else (spans[:, 0] + spans[:, 1]) / 2
+    bounds, spellings = stretches(encoded, weights, spans), spelled(words)
+    whole = measured(encoded, len(words))
+    votes, crowd = _align_all(whole, middles, bounds, np.array(weights), spellings)
+    if crowd:
         raise InputError(
-            f"the texts have {len(words) - 1:,} distinct words in one passage, too many to align"
+            f"the texts have {crowd:,} distinct words in one passage, too many to align"
         )
-    likeness = cdist(words, words, scorer=Levenshtein.normalized_similarity, dtype=np.float64)
-    order = np.argsort(word_distances(texts, texts) @ weights, kind="stable")
-    return Slots(words, _align(encoded, order, np.array(weights), likeness), likeness)
+    return Slots(words, votes, spellings)
 
 
 @kernel
-def _align(texts: Sequences, order: Longs, weights: Floats, likeness: Floats) -> Ints:
-    size = len(likeness)
+def _align_all(
+    texts: Measured, middles: Floats, bounds: Longs, weights: Floats, spellings: Measured
+) -> tuple[Ints, int]:
+    """Align each stretch. Returns the votes and 0, or else the distinct words of a crowded one."""
+    votes, filled = np.empty((len(middles), len(weights)), np.int32), 0
+    # A stretch numbers its words for itself.
+    own, numbers = np.empty(len(middles), np.int32), np.zeros(len(texts.masks), np.int32)
+    words = np.zeros(len(numbers), np.int32)
+    for stretch in range(len(bounds) - 1):
+        starts, stops, size = bounds[stretch], bounds[stretch + 1], 1
+        for text in range(len(weights)):
+            for place in range(starts[text], stops[text]):
+                symbol = texts.symbols[place]
+                if not numbers[symbol]:
+                    numbers[symbol], words[size] = size, symbol
+                    size += 1
+                own[place] = numbers[symbol]
+        if size > _MOST_WORDS:
+            return votes, size - 1
+        unlike = np.empty((size, size))
+        for word in range(size):
+            numbers[words[word]], unlike[word, word] = 0, 0.0
+            for other in range(word):
+                cost = 1 - likeness(spellings, words[word], words[other]) if other else _GAP
+                unlike[word, other] = unlike[other, word] = cost
+        order = _central_first(texts, starts, stops, weights)
+        for slot in _align(own, middles, starts, stops, order, weights, unlike):
+            for text in range(len(slot)):
+                votes[filled, text] = words[slot[text]]
+            filled += 1
+    return votes[:filled], 0
+
+
+@kernel
+def _central_first(texts: Measured, starts: Longs, stops: Longs, weights: Floats) -> Ints:
+    """Order the texts by their expected errors. Ties keep their order."""
+    risks, order = np.zeros(len(weights)), np.empty(len(weights), np.int32)
+    for text in range(len(weights)):
+        for other in range(text):
+            errors = distance(texts, starts[text], stops[text], starts[other], stops[other])
+            risks[text] += weights[other] * errors
+            risks[other] += weights[text] * errors
+    for text in range(len(weights)):
+        rank = text
+        while rank and risks[order[rank - 1]] > risks[text] + _ROUNDING:
+            order[rank], rank = order[rank - 1], rank - 1
+        order[rank] = text
+    return order
+
+
+@kernel
+def _align(
+    symbols: Ints,
+    middles: Floats,
+    starts: Longs,
+    stops: Longs,
+    order: Ints,
+    weights: Floats,
+    unlike: Floats,
+) -> Ints:
+    size = len(unlike)
     votes = np.zeros((0, len(order)), np.int32)
     costs = np.zeros((0, size))  # of each word in each slot, against the votes so far
+    clocks = np.zeros(
+        (0, 2)
+    )  # the weight of each slot's words, and the weighted sum of their times
     voted = 0.0
     for text in order:
-        words = texts.symbols[texts.offsets[text] : texts.offsets[text + 1]]
-        sources, fillers = _cheapest_path(costs, words, voted * _GAP)
+        words, times = symbols[starts[text] : stops[text]], middles[starts[text] : stops[text]]
+        sources, places = _cheapest_path(costs, clocks, words, times, voted * _GAP)
         new_votes = np.zeros((len(sources), len(order)), np.int32)
-        new_costs = np.empty((len(sources), size))
+        new_costs, new_clocks = np.empty((len(sources), size)), np.zeros((len(sources), 2))
         for slot in range(len(sources)):
-            source, word = sources[slot], fillers[slot]
-            for other in range(len(order) if source >= 0 else 0):
-                new_votes[slot, other] = votes[source, other]
-            new_votes[slot, text] = word
+            source, place, weight = sources[slot], places[slot], weights[text]
+            if source >= 0:
+                new_clocks[slot, 0], new_clocks[slot, 1] = clocks[source, 0], clocks[source, 1]
+                for other in range(len(order)):
+                    new_votes[slot, other] = votes[source, other]
+            if place >= 0:
+                new_votes[slot, text] = words[place]
+                new_clocks[slot, 0] += weight
+                new_clocks[slot, 1] += weight * times[place]
+            word = new_votes[slot, text]
             for other in range(size):
-                before = costs[source, other] if source >= 0 else voted * _GAP * (other != EMPTY)
-                gap = (word == EMPTY) != (other == EMPTY)
-                cost = _GAP if gap else 1 - likeness[word, other]
-                new_costs[slot, other] = before + weights[text] * cost
-        votes, costs, voted = new_votes, new_costs, voted + weights[text]
+                before = costs[source, other] if source >= 0 else voted * unlike[EMPTY, other]
+                new_costs[slot, other] = before + weight * unlike[word, other]
+        votes, costs, clocks, voted = new_votes, new_costs, new_clocks, voted + weights[text]
     return votes
 
 
 @kernel
-def _cheapest_path(costs: Floats, words: Ints, opening: float) -> tuple[Ints, Ints]:
-    """Return, for each slot of the longer alignment, the old slot (-1 if none) and the word."""
+def _cheapest_path(
+    costs: Floats, clocks: Floats, words: Ints, times: Floats, opening: float
+) -> tuple[Ints, Ints]:
+    """Return, for each slot of the longer alignment, its old slot and its word's place, or -1."""
     moves = np.full((len(costs) + 1, len(words) + 1), _NEW_SLOT, np.uint8)
     row = np.empty(len(words) + 1)
     for place in range(len(row)):
         row[place] = opening * place
     for slot in range(len(costs)):
-        diagonal = np.inf
+        diagonal, spoken = np.inf, clocks[slot, 0]
+        time, rate = clocks[slot, 1] / spoken if spoken else 0.0, spoken * _FAR_COST / _FAR
         for place in range(len(row)):
             skip = row[place] + costs[slot, EMPTY]
-            fill = diagonal + costs[slot, words[place - 1]] if place else np.inf
-            new = row[place - 1] + opening if place else np.inf
+            fill = new = np.inf
+            if place:
+                apart = min(abs(times[place - 1] - time), _FAR)
+                fill = diagonal + costs[slot, words[place - 1]] + rate * apart
+                new = row[place - 1] + opening
             diagonal, row[place] = row[place], min(skip, fill, new)
             tied = row[place] + _ROUNDING
             moves[slot + 1, place] = (
                 _SKIP_SLOT if skip <= tied else _FILL if fill <= tied else _NEW_SLOT
             )
     slot, place = len(costs), len(words)
-    sources, fillers = np.empty(slot + place, np.int32), np.empty(slot + place, np.int32)
+    sources, places = np.empty(slot + place, np.int32), np.empty(slot + place, np.int32)
     start = len(sources)
     while slot or place:
         move, start = moves[slot, place], start - 1
         slot, place = slot - (move != _NEW_SLOT), place - (move != _SKIP_SLOT)
         sources[start] = -1 if move == _NEW_SLOT else slot
-        fillers[start] = EMPTY if move == _SKIP_SLOT else words[place]
-    return sources[start:], fillers[start:]
+        places[start] = -1 if move == _SKIP_SLOT else place
+    return sources[start:], places[start:]
