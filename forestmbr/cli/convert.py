@@ -32,7 +32,9 @@ _CHOICES = ", ".join(f"{row.name} ({row.suffixes[0]})" for row in WRITABLE.value
 )
 @click.option("-k", type=click.IntRange(1), help="Write lists of the k best derivations.")
 @click.option("--unique", is_flag=True, help="With -k, list each string once.")
-@click.option("--write-symbols", metavar="FILE", help="OpenFst: write the symbol table here.")
+@click.option(
+    "--write-symbols", metavar="FILE", help="OpenFst, Kaldi: write the symbol table here."
+)
 @with_inputs
 def convert(
     inputs: Items,

@@ -137,8 +137,20 @@ _ROWS = (
         single=True,
         suffixes=(".att",),
     ),
-    Format("kaldi", "lattices.kaldi", _KALDI, ("symbols", "acoustic_scale", "lm_scale")),
-    Format("slf", "lattices.slf", _SLF, ("acoustic_scale", "lm_scale")),
+    Format(
+        "kaldi",
+        "lattices.kaldi",
+        _KALDI,
+        ("symbols", "acoustic_scale", "lm_scale", "frame_shift"),
+        suffixes=(".ark",),
+    ),
+    Format(
+        "slf",
+        "lattices.slf",
+        _SLF,
+        ("acoustic_scale", "lm_scale", "node_times"),
+        suffixes=(".slf", ".lat"),
+    ),
     Format("plf", "lattices.plf", _PLF, ("plf_scores",)),
     Format("text", "lists.text", None, ("kind", "num_candidates", "logprobs")),
 )

@@ -58,6 +58,17 @@ class Options:
     ] = None
     acoustic_scale: Annotated[float | None, Option("Multiply the acoustic scores.")] = None
     lm_scale: Annotated[float | None, Option("Multiply the language-model scores.")] = None
+    frame_shift: Annotated[
+        float | None,
+        Option("The seconds from frame to frame; 0.03 for most chain models.", "S", unset="0.01"),
+    ] = None
+    node_times: Annotated[
+        Literal["ends", "starts"] | None,
+        Option(
+            "Whether a node's time is when its word ends, as in HTK, or starts.",
+            unset="starts for Sphinx's files",
+        ),
+    ] = None
     plf_scores: Annotated[
         PlfScores | None, Option("Whether the scores are natural logs or plain probabilities.")
     ] = None
@@ -106,6 +117,8 @@ class Options:
         check_fields(self)
         if self.log_base is not None and self.log_base <= 1:
             raise InputError(f"--log-base must be above 1, not {self.log_base}")
+        if self.frame_shift is not None and not 0 < self.frame_shift <= 1:
+            raise InputError(f"--frame-shift is in seconds, such as 0.03, not {self.frame_shift}")
         for role in self.field_names or ():
             check_choice("the field to rename", role, FIELDS)
 

@@ -30,12 +30,12 @@ def write(
     The format follows the file's suffix unless it is named, and ``.gz``, ``.bz2``, ``.xz`` or
     ``.zst`` after that compresses. A folder, which is made if ``path`` ends with a slash, gets one
     file for each sentence, named by its id. ``"-"`` is standard output. ``symbols`` is where to
-    write the symbol table of OpenFst text.
+    write the symbol table of OpenFst or Kaldi text.
     """
     name = os.fspath(path)
     row = format_for(name, format)
     sentences = [items] if isinstance(items, Forest | Candidates) else items
-    if symbols is not None and row.name != "openfst":
+    if symbols is not None and "symbols" not in row.options:
         raise InputError(f"the format {row.name} has no symbol table to write")
     check_outputs({"output": name, "symbol table": None if symbols is None else os.fspath(symbols)})
     table = Vocabulary[str]()

@@ -21,27 +21,30 @@ from forestmbr.inference.token_boundaries import Cutter, Split, cutter_of
 
 MAX_GROWTH, FREE_EDGES = 20, 100_000
 """Joining may multiply the edges by the first, and add the second."""
+_UNKNOWN = -1.0  # a time; NaN would not equal itself in a key
 
 
 def join_subwords(forest: Forest, *, into: Literal["words", "characters"] = "words") -> Forest:
     """The same derivations, scores and edge ids, spelled in whole words or single characters.
 
     Words are the runs between spaces. Among characters, a space is the symbol "▁". Either way the
-    forest still spells detokenised text. Scripts without spaces need characters.
+    forest still spells detokenised text. Scripts without spaces need characters. In a lattice with
+    times, a word lasts from the start of its first piece to the end of its last.
     """
     check_choice("into", into, ("words", "characters"))
     if into == "characters":
-        characters = retokenized(forest, _marked_characters)
+        characters = retokenized(forest, _marked_characters, timed=True)
         return replace(characters, units="sentencepiece")
     if forest.units in ("tokens", "text"):
         return forest
-    return replace(retokenized(forest, split_tokens), units="text")
+    return replace(retokenized(forest, split_tokens, timed=True), units="text")
 
 
-def retokenized(forest: Forest, split: Split) -> Forest:
+def retokenized(forest: Forest, split: Split, *, timed: bool = False) -> Forest:
     """A forest of tokens, in which a derivation that spelled ``text`` has ``split(text)``.
 
     ``split`` must not look across a space, unless it is a segmenter that `Cutter` recognises.
+    Keeping times can take more nodes, so they may be dropped unless ``timed``.
     """
     cutter = cutter_of(split)
     parts = [symbol_bytes(w, forest.units).decode(errors="surrogateescape") for w in forest.words]
@@ -51,7 +54,7 @@ def retokenized(forest: Forest, split: Split) -> Forest:
         table = {word: tokens for word, tokens in found if tokens is not None}
         if len(table) == len(parts):
             return rewrite(forest, table.__getitem__)
-    return _Joiner(forest, parts, cutter).join()
+    return _Joiner(forest, parts, cutter, timed and forest.is_lattice).join()
 
 
 class _Held(NamedTuple):
@@ -59,10 +62,14 @@ class _Held(NamedTuple):
 
     left: str | None
     right: str
+    time: tuple[float, float] | None = None
+    """When ``right`` starts and ends."""
 
 
 class _Joiner:
-    def __init__(self, forest: Forest, parts: list[str], cutter: Cutter) -> None:
+    def __init__(self, forest: Forest, parts: list[str], cutter: Cutter, timed: bool) -> None:
+        times = forest.times if timed else None
+        self._times = None if times is None else np.nan_to_num(times, nan=_UNKNOWN).tolist()
         self._forest, self._parts, self._cutter = forest, parts, cutter
         self._has_bytes = not _are_whole_characters(parts)
         self._words = Vocabulary[str]()
@@ -76,6 +83,7 @@ class _Joiner:
         versions: list[dict[_Held, int]] = []
         old_nodes: list[int] = []
         old_edges, heads, sides = list[int](), list[int](), list[list[int]]()
+        times: list[tuple[float, float]] = []
         for node, opens in enumerate(self._opening_nodes()):
             found: dict[_Held, int] = {}
             for edge in self._edges[node]:
@@ -88,12 +96,18 @@ class _Joiner:
                     )
                 for tails in itertools.product(*choices):
                     side, held = self._apply(self._sides[edge], tails, opens, node == root)
+                    if self._times is not None:
+                        time, held = self._timed(self._times[edge], edge, tails, side, held)
+                        times.append(time)
                     heads.append(found.setdefault(held, len(old_nodes) + len(found)))
                     sides.append(side)
                     old_edges.append(edge)
             old_nodes += [node] * max(len(found), 1)
             versions.append(found)
         edges = np.array(old_edges, np.int64)
+        spans = np.array(times).reshape(-1, 2)
+        spans[(spans < 0).any(axis=1)] = np.nan
+        spans[:, 1] = spans.max(axis=1)
         return assemble(
             np.array(heads, np.int32),
             offsets_of(list(map(len, sides))),
@@ -105,7 +119,7 @@ class _Joiner:
             labels=forest.labels,
             node_names=forest.node_names,
             node_origins=forest.node_origins.take(np.array(old_nodes)),
-            edge_origins=forest.edge_origins.take(edges),
+            edge_origins=forest.edge_origins.take(edges)._replace(times=spans if times else None),
             id=forest.id,
         )
 
@@ -142,6 +156,27 @@ class _Joiner:
             left, text = self._emit(emitted, left, text[: cuts[-1]], opens), text[cuts[-1] :]
         return emitted, _Held(left, text)
 
+    def _timed(
+        self,
+        own: list[float],
+        edge: int,
+        tails: tuple[tuple[_Held, int], ...],
+        side: list[int],
+        held: _Held,
+    ) -> tuple[tuple[float, float], _Held]:
+        """Return the time of the words that an arc emits, and give the held text its own."""
+        (start, end), before = own, tails[0][0].time if tails else None
+        added = _letters("".join(self._parts[s] for s in self._sides[edge] if s >= 0))
+        whole = (before[0] if before else start, end) if added else before
+        if whole is None or len(side) == len(tails):
+            return (_UNKNOWN, _UNKNOWN), held._replace(time=whole if _letters(held.right) else None)
+        if not (kept := min(_letters(held.right), added)):
+            return whole, held
+        if kept == added and before:
+            return before, held._replace(time=(start, end))
+        cut = end - (end - start) * kept / added
+        return (whole[0], cut), held._replace(time=(cut, end))
+
     def _emit(self, emitted: list[int], left: str | None, text: str, opens: bool) -> str:
         """Emit a text that ends at a cut, less what must be held on the left; returns that."""
         first = left is None and opens
@@ -156,6 +191,11 @@ class _Joiner:
         if not self._has_bytes:
             return text
         return text.encode(errors="surrogateescape").decode(errors="surrogateescape")
+
+
+def _letters(text: str) -> int:
+    """Count the bytes other than spaces. Unlike characters, they add up over pieces."""
+    return len(text.replace(" ", "").encode(errors="surrogateescape"))
 
 
 def _marked_characters(text: str) -> str:

@@ -145,7 +145,7 @@ def test_the_example_from_the_talk():
         ("lattice\n0 -> 1 a\nend", "line 2: .* no line 'final STATE'"),
         ("lattice\nstart 0\n0 -> 1 a\nfinal 2\nend", "line 5: no arc enters the state '2'"),
         ("S -> a", "line 2: expected forest, lattice or list"),
-        ("forestmbr 2", "line 2: this release reads"),
+        ("forestmbr 3", "line 2: this release reads"),
     ],
 )
 def test_errors_in_native_text(body, message, tmp_path):
@@ -156,7 +156,7 @@ def test_errors_in_native_text(body, message, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (b"\r\n\1\0\0\0", b"\r\n\2\0\0\0", "version 2"),
+        (b"\r\n\1\0\0\0", b"\r\n\3\0\0\0", "version 3"),
         (b'"rhs": 6', b'"rhs": 99999999999', "the limit is"),
         (b'"rhs": 6', b'"rhs": 500000000', "truncated, or a count is wrong"),
         (b'"rhs": 6', b'"rhs": -6', "list of columns"),

@@ -55,6 +55,7 @@ def build_lattice(
     texts: Iterable[str],
     scores: Floats,
     features: Features | None = None,
+    times: Floats | None = None,
     *,
     start: int,
 ) -> Forest:
@@ -77,6 +78,7 @@ def build_lattice(
         num_states=num_states,
         start=start,
         features=features,
+        times=times,
         state_names=names,
         id=id,
         locate=locator(source, arcs.lines),

@@ -24,6 +24,7 @@ from forestmbr.formats.lattices.arcs import (
     without_markers,
 )
 from forestmbr.formats.lattices.batch import assemble_batch
+from forestmbr.formats.lattices.frames import arc_times
 from forestmbr.formats.options import PathLike
 from forestmbr.formats.scan.fields import Column, Fields, split_fields
 from forestmbr.formats.scan.source import Source, is_regular, open_source, quoted
@@ -83,8 +84,12 @@ def is_acceptor(fields: Fields) -> bool | None:
 class Machine:
     """One automaton, or several in a row, collected a run of lines at a time."""
 
-    def __init__(self, source: Source, parse_costs: Callable[[Column], Floats]) -> None:
-        self._source, self._parse_costs = source, parse_costs
+    def __init__(
+        self, source: Source, parse_costs: Callable[[Column], Floats], frame_shift: float = 0.0
+    ) -> None:
+        """With a frame shift, the automata are Kaldi's, and the last cost counts frames."""
+        self._source, self._parse_costs, self._frame_shift = source, parse_costs, frame_shift
+        self._arcs_are_frames = False
         self._labels = Vocabulary([""])
         self._parts: list[Arcs] = []
         self._costs: list[Floats] = []
@@ -108,6 +113,10 @@ class Machine:
         given = self._parse_costs(costly.column(costly.widths - 1))
         costs = np.zeros((len(spare), *given.shape[1:]))
         costs[spare > 0] = given
+        if self._frame_shift and not acceptor:
+            self._arcs_are_frames = True
+            initials = np.frombuffer(fields.data, np.uint8)[arcs.column(2).spans[:, 0]]
+            costs[is_arc, -1] = (initials > ord("0")) & (initials <= ord("9"))
         self._parts.append(Arcs(sources, targets, labels, fields.lines))
         self._costs.append(costs)
 
@@ -123,7 +132,8 @@ class Machine:
             return list(map(empty_lattice, names))
         arcs = Arcs(*map(np.concatenate, zip(*self._parts, strict=True)))
         locate = locator(self._source, arcs.lines)
-        scores, features = score(np.concatenate(self._costs), locate)
+        costs = np.concatenate(self._costs)
+        scores, features = score(costs, locate)
         texts = self._texts(arcs, symbols, locate)
         bounds = np.append(np.searchsorted(arcs.lines, list(ids)), len(scores))
         owners = row_of_each(bounds).astype(np.int64)
@@ -133,12 +143,22 @@ class Machine:
         # As in fstcompile, a state's last final line replaces its earlier ones.
         scores[np.delete(finals, np.unique(sources[finals], return_index=True)[1])] = -np.inf
         loose = ~is_final & (np.bincount(sources, minlength=firsts[-1])[targets] == 0)
+        times = None
+        if self._frame_shift:
+            continues = np.zeros(len(costs), np.bool_)
+            if self._arcs_are_frames:  # a word's label and its costs are on its first frame
+                is_silent = np.array([not text for text in without_markers(texts)])
+                continues = is_silent[arcs.labels] & (costs[:, 0] == 0) & (costs[:, 1] == 0)
+            ends, frames = np.where(is_final, FINAL, targets), costs[:, -1].astype(np.int64)
+            times = arc_times(sources, ends, frames, continues, bounds, self._frame_shift, locate)
 
         if len(names) == 1:
             start = int(arcs.sources[0])
             _warn_of_restart(arcs, locate)
             lattices = [
-                build_lattice(self._source, names[0], arcs, texts, scores, features, start=start)
+                build_lattice(
+                    self._source, names[0], arcs, texts, scores, features, times, start=start
+                )
             ]
         else:
             sizes, sources = np.diff(firsts), sources - firsts[owners]
@@ -149,6 +169,7 @@ class Machine:
                 *spell_labels(arcs.labels, without_markers(texts)),
                 scores,
                 features,
+                times,
                 starts=sources.take(bounds[:-1], mode="clip"),
                 sizes=sizes + (sizes > 0),
                 ids=names,

@@ -33,6 +33,7 @@ def assemble_batch(
     words: Sequence[str],
     scores: Floats,
     features: Features | None,
+    times: Floats | None = None,
     *,
     starts: Longs,
     sizes: Longs,
@@ -57,6 +58,9 @@ def assemble_batch(
         words,
         np.pad(scores, (0, added)),
         features=None if features is None else Features.stack([features, Features.blank(added)]),
+        times=None
+        if times is None
+        else np.pad(times, [(0, added), (0, 0)], constant_values=np.nan),
         num_states=int(firsts[-1]),
         start=0,
         locate=locate,
@@ -92,6 +96,13 @@ def _branches(whole: Forest, firsts: Longs, arcs: Longs, ids: Sequence[str]) -> 
     origins = whole.edge_origins.ids[kept]
     origins = np.where(origins < arcs[-1], origins - arcs[row_of_each(edges)], NO_ID)
 
+    times: list[Floats | None] = [None] * len(ids)
+    if (spans := whole.edge_origins.times) is not None:
+        counts = np.diff(offsets_of(~np.isnan(spans[kept, 0]))[edges]).tolist()
+        times = [
+            own if n else None for own, n in zip(_cut(spans[kept], edges), counts, strict=True)
+        ]
+
     graphs = map(
         Graph,
         _cut_offsets(edge_offsets, nodes),
@@ -107,7 +118,7 @@ def _branches(whole: Forest, firsts: Longs, arcs: Longs, ids: Sequence[str]) -> 
         _cut(np.array(whole.words, object)[pairs % max(size, 1)], vocabularies),
         _cut(whole.scores[kept], edges),
         map(Origins, node_ids, np.diff(firsts).tolist()),
-        map(Origins, _cut(frozen(origins, np.int32), edges), np.diff(arcs).tolist()),
+        map(Origins, _cut(frozen(origins, np.int32), edges), np.diff(arcs).tolist(), times),
         edges[:-1].tolist(),
         strict=True,
     ):

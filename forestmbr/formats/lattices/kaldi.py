@@ -13,6 +13,9 @@ from forestmbr.core.forest import Forest
 from forestmbr.core.scores import Locate
 from forestmbr.formats.lattices.arcs import check_size, weighted
 from forestmbr.formats.lattices.att import BINARY_MAGIC, Machine, is_acceptor, symbol_table
+from forestmbr.formats.lattices.frames import FRAME_SHIFT, count_ids
+from forestmbr.formats.lattices.kaldi_writer import write as write
+from forestmbr.formats.lattices.openfst import write_symbols as write_symbols
 from forestmbr.formats.lattices.speech_scales import is_unscaled, speech_weights
 from forestmbr.formats.options import Options
 from forestmbr.formats.scan.fields import Column, Fields, split_fields
@@ -36,7 +39,7 @@ def read(source: Source, options: Options) -> Iterator[Forest]:
 
     def score(costs: Floats, locate: Locate) -> tuple[Floats, Features]:
         nonlocal warned
-        lm, acoustic = 0.0 - costs.T
+        lm, acoustic = 0.0 - costs.T[:2]
         if not warned and acoustic.any():
             warned = True
             warn(
@@ -47,7 +50,7 @@ def read(source: Source, options: Options) -> Iterator[Forest]:
 
     def build(keys: Fields, runs: list[Fields]) -> list[Forest]:
         ids = {line: _key(keys, row) for row, line in enumerate(keys.lines.tolist())}
-        machine, compact = Machine(source, _parse_costs), None
+        machine, compact = Machine(source, _parse_costs, options.frame_shift or FRAME_SHIFT), None
         for run in runs:
             if len(run.lines):
                 compact = _is_compact(run) if compact is None else compact
@@ -114,9 +117,9 @@ def _is_compact(fields: Fields) -> bool | None:
 
 
 def _parse_costs(weights: Column) -> Floats:
-    """A row of the graph cost and the acoustic cost for each weight. Transitions are skipped."""
+    """A row for each weight: the graph cost, the acoustic cost and the number of frames."""
     if not len(weights.spans):
-        return np.empty((0, 2))
+        return np.empty((0, 3))
     starts, ends = weights.spans.T
     run = np.frombuffer(weights.data, np.uint8)[starts[0] : ends[-1]]
     commas = np.append(np.flatnonzero(run == ord(",")) + starts[0], ends[-1])
@@ -128,7 +131,9 @@ def _parse_costs(weights: Column) -> Floats:
         raise InputError(f"{weights.locate(row)}: {found} is not a weight, graph,acoustic")
     graph = spans_of(starts, commas[firsts])
     acoustic = spans_of(commas[firsts] + 1, np.minimum(commas[firsts + 1], ends))
-    return np.stack([weights._replace(spans=part).numbers() for part in (graph, acoustic)], axis=1)
+    frames = count_ids(weights.data, spans_of(np.minimum(acoustic[:, 1] + 1, ends), ends))
+    costs = (weights._replace(spans=part).numbers() for part in (graph, acoustic))
+    return np.stack([*costs, frames], axis=1)
 
 
 def cut(source: Source, options: Options) -> Iterator[Cut]:

@@ -72,9 +72,8 @@ def write(
     the empty label 0, so that ``fstcompile`` needs no table either.
     """
     for item in items:
-        lattice = _as_lattice(item)
-        words = _words(lattice)
-        numbered = symbols is None and all(map(_LABEL_NUMBER.fullmatch, words))
+        lattice, words = writable_lattice(item, "openfst")
+        numbered = symbols is None and are_label_numbers(words)
         stream.write("".join(_lines(lattice, words, "0" if numbered else "<eps>")).encode())
         if symbols is not None:
             symbols.encode([words])
@@ -85,25 +84,27 @@ def write_symbols(symbols: Vocabulary[str], stream: IO[bytes]) -> None:
         stream.write(f"{symbol}\t{number}\n".encode())
 
 
-def _as_lattice(item: Forest | Candidates) -> Forest:
-    forest = item if isinstance(item, Forest) else item.to_forest()
-    if not forest.is_lattice:
+def are_label_numbers(words: Iterable[str]) -> bool:
+    return all(map(_LABEL_NUMBER.fullmatch, words))
+
+
+def writable_lattice(item: Forest | Candidates, format: str) -> tuple[Forest, list[str]]:
+    """Return the item as a lattice, with the words that it uses, if a format can hold them."""
+    lattice = item if isinstance(item, Forest) else item.to_forest()
+    if not lattice.is_lattice:
+        name = "OpenFst text" if format == "openfst" else f"the format {format}"
         raise InputError(
-            f"sentence {forest.id} is a forest, and OpenFst text holds only lattices; "
+            f"sentence {lattice.id} is a forest, and {name} holds only lattices; "
             "write the format hypergraph instead"
         )
-    return forest
-
-
-def _words(lattice: Forest) -> list[str]:
     rhs = lattice.graph.rhs
     words = [lattice.words[word] for word in np.unique(rhs[rhs >= 0])]
     for word in words:
         if word in NOT_WORDS or _UNWRITABLE.search(word) or len(word.encode()) > _MAX_WORD_BYTES:
             raise InputError(
-                f"sentence {lattice.id}: the format openfst cannot carry the word {quoted(word)}"
+                f"sentence {lattice.id}: the format {format} cannot carry the word {quoted(word)}"
             )
-    return words
+    return lattice, words
 
 
 def _lines(lattice: Forest, words: list[str], empty: str) -> list[str]:

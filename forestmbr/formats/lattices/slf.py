@@ -24,6 +24,7 @@ from forestmbr.formats.lattices.arcs import (
     weighted,
 )
 from forestmbr.formats.lattices.slf_fields import NamedFields, unescaped
+from forestmbr.formats.lattices.slf_writer import write as write
 from forestmbr.formats.lattices.speech_scales import is_unscaled, speech_weights
 from forestmbr.formats.options import Options
 from forestmbr.formats.scan.numbers import parse_index, parse_number
@@ -36,6 +37,7 @@ _OTHER_SCORES = {"r": "prscale", "n": "ngscale", "ds": "duscale"} | {
 }
 _SCORES = ["a", "l", "p", *_OTHER_SCORES]
 _LEAST_POSTERIOR = 1e-30  # PocketSphinx rounds small posteriors to 0, and features are finite
+_SPHINX_BASE = 1.0001
 _ABSENT = -1
 
 Columns = dict[str, Records]
@@ -89,7 +91,7 @@ class _Lattice:
         self._counts[kind] += len(rows)
         check_size(self._counts[kind], fields.locate(0))
         ends = ["I"] if kind == "I" else ["S", "E"]
-        found = block.columns(rows, [*ends, "W", *_SCORES])
+        found = block.columns(rows, [*ends, "W", *_SCORES, *"t" * (kind == "I")])
         part: Columns = {"line": fields.lines, "W": np.full(len(rows), _ABSENT, np.int32)}
         for name in ends:
             having, column = found.pop(name, (rows[:0], None))
@@ -135,6 +137,14 @@ class _Lattice:
             if name in nodes and name != "p":
                 own = np.where((own == absent) | np.isnan(own), nodes[name][entered], own)
             merged[name] = np.append(own, absent)
+        times = None
+        if "t" in nodes:
+            left = firsts[np.searchsorted(names, np.append(links["S"], [start, end]))]
+            spans = np.stack([nodes["t"][left], nodes["t"][np.append(entered, left[-1])]], axis=1)
+            times = self._times(spans, links["line"])
+            if self._words_start_at_nodes(nodes["W"][left[-2]]):
+                own = np.append(links["W"], [0, _ABSENT])
+                merged["W"] = np.where(own == _ABSENT, nodes["W"][left], own)
         before = int(names[-1]) + 1
         arcs = Arcs(
             np.append(links["S"], [before, end]),
@@ -147,7 +157,31 @@ class _Lattice:
             lines[np.maximum(columns["W"], 0)] = columns["line"]
         texts = map(self._text, self._labels, lines.tolist())
         scores, features = self._scores(merged, arcs.sources, locator(self._source, arcs.lines))
-        return build_lattice(self._source, id, arcs, texts, scores, features, start=before)
+        return build_lattice(self._source, id, arcs, texts, scores, features, times, start=before)
+
+    def _times(self, spans: Floats, lines: Longs) -> Floats | None:
+        """Return the arcs' times in seconds, unless none passes or they make no sense."""
+        spans *= self._number("tscale", 1.0)
+        starts, ends = spans.T
+        spans[np.isnan(starts) | np.isnan(ends)] = np.nan
+        if (wrong := (starts < 0) | (ends < starts)).any():
+            line = lines[min(np.argmax(wrong), len(lines) - 1)] if len(lines) else 1
+            warn(
+                f"{self._source.place(int(line))}: time runs backwards or is negative, "
+                "so the lattice gets no word times"
+            )
+            return None
+        return spans if (ends > starts).any() else None
+
+    def _words_start_at_nodes(self, first_label: int) -> bool:
+        """HTK's node has the time at which its word ends, and Sphinx's that at which it starts.
+
+        PocketSphinx is known by its start node's word, and Sphinx4 by its base of logarithms.
+        """
+        if self._options.node_times is not None:
+            return self._options.node_times == "starts"
+        opens = "!SENT_START" in self._labels and self._labels["!SENT_START"] == first_label
+        return "start" in self._header and (opens or self._number("base", 1.0) == _SPHINX_BASE)
 
     def _check_counts(self, id: str) -> None:
         for name, kind, what in ("N", "I", "nodes"), ("L", "J", "links"):

@@ -22,6 +22,7 @@ _SHORT_NAMES = {
     "START": "S",
     "END": "E",
     "WORD": "W",
+    "time": "t",
     "acoustic": "a",
     "language": "l",
     "ngram": "n",

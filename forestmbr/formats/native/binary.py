@@ -17,24 +17,29 @@ from forestmbr.core.features import Features
 from forestmbr.core.forest import NO_ID, Forest, Origins, assemble
 from forestmbr.core.vocabulary import Vocabulary
 from forestmbr.formats.lists.candidates import make_list
+from forestmbr.formats.native.versions import VERSIONS, versioned
 from forestmbr.formats.options import Options
 from forestmbr.formats.scan.json_values import dump_json, is_list_of, parse_json
 from forestmbr.formats.scan.source import MAX_WHOLE_BYTES, Source
 
-VERSION = 1
 _MAGIC = b"\x89forestmbr\r\n"
 _U32 = struct.Struct("<I")
 _COLUMNS = {
     **dict.fromkeys(["edge_offsets", "rhs_offsets", "rhs", "node_ids", "edge_ids"], "<i4"),
     **dict.fromkeys(["node_names", "labels", "feature_ids"], "<i4"),
-    **dict.fromkeys(["scores", "counts", "lengths", "feature_values"], "<f8"),
+    **dict.fromkeys(["scores", "counts", "lengths", "feature_values", "times"], "<f8"),
     "feature_offsets": "<i8",
 }
 _NONE = type(None)
 
 
 def write(items: Iterable[Forest | Candidates], stream: IO[bytes]) -> None:
-    stream.write(_MAGIC + _U32.pack(VERSION))
+    for version, run in versioned(items):
+        stream.write(_MAGIC + _U32.pack(version))
+        _write_records(run, stream)
+
+
+def _write_records(items: Iterable[Forest | Candidates], stream: IO[bytes]) -> None:
     for item in items:
         header, columns = _forest_parts(item) if isinstance(item, Forest) else _list_parts(item)
         if (features := item.features) is not None:
@@ -67,6 +72,8 @@ def _forest_parts(forest: Forest) -> tuple[dict[str, Any], dict[str, Records]]:
         distinct = Vocabulary[Hashable]()
         columns[key] = np.zeros(issued) if values is None else distinct.encode([values]).symbols
         header[key] = None if values is None else list(map(_storable, distinct))
+    if forest.times is not None:
+        columns["times"] = forest.times.ravel()
     return header, columns
 
 
@@ -87,8 +94,8 @@ def read(source: Source, options: Options) -> Iterator[Forest | Candidates]:
         raise InputError("this is not a forestmbr binary file")
     count = 0
     while True:
-        if (version := _take_size(source, "its start")) != VERSION:
-            raise InputError(f"this is version {version}; this release reads version {VERSION}")
+        if (version := _take_size(source, "its start")) not in VERSIONS:
+            raise InputError(f"this is version {version}; this release reads versions 1 and 2")
         while size := _take_size(source, place := f"record {count}"):
             yield _Record(source, size, place).item(options)
             count += 1
@@ -178,6 +185,10 @@ class _Record:
     def _forest(self) -> Forest:
         scores = self.column("scores")
         edge_offsets = self.offsets("edge_offsets", len(scores))
+        edge_origins = self._origins("edge_ids", "labels", len(scores))
+        if "times" in self.columns:
+            times = self.column("times", size=2 * len(scores)).reshape(-1, 2)
+            edge_origins = edge_origins._replace(times=times)
         return assemble(
             row_of_each(edge_offsets),
             self.column("rhs_offsets"),
@@ -189,7 +200,7 @@ class _Record:
             labels=self._named("labels", str, _NONE),
             node_names=self._named("node_names", str, int, _NONE),
             node_origins=self._origins("node_ids", "node_names", len(edge_offsets) - 1),
-            edge_origins=self._origins("edge_ids", "labels", len(scores)),
+            edge_origins=edge_origins,
             units=self.value("units", str),
             id=self.value("id", str),
             locate=lambda edge: f"{self.place}, edge {edge}",

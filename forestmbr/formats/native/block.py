@@ -34,7 +34,8 @@ _SHAPES = {
     "lattice": "STATE -> STATE WORDS | SCORE, final STATE | SCORE",
     "list": "* WORDS | SCORE",
 }
-_ATTRIBUTES = {"forest": ("@label=",), "lattice": ("@label=",), "list": ("@count=", "@length=")}
+_OF_EDGES = "@label=", "@start=", "@end="
+_ATTRIBUTES = {"forest": _OF_EDGES, "lattice": _OF_EDGES, "list": ("@count=", "@length=")}
 
 
 class Block:
@@ -103,6 +104,11 @@ class Block:
         (items, tokens), column = self._values[key], np.full(self.size, default)
         column[items] = self._parse(self._starts[tokens] + len(key) * (key != "score"), tokens)
         return column
+
+    def times(self) -> Floats | None:
+        if not self.count("@start=") and not self.count("@end="):
+            return None
+        return np.stack([self.numbers(key, np.nan) for key in ("@start=", "@end=")], axis=1)
 
     def labels(self) -> list[str | None] | None:
         items, tokens = self._values["@label="]

@@ -7,7 +7,6 @@ from forestmbr.core.errors import InputError
 from forestmbr.formats.scan.json_values import parse_json
 from forestmbr.formats.scan.source import BLANKS, quoted
 
-VERSION = 1
 ARROW, BAR, BULLET = "->", "|", "*"
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"'

@@ -9,21 +9,22 @@ import numpy as np
 
 from forestmbr.core.candidates import Candidates
 from forestmbr.core.errors import InputError
-from forestmbr.core.forest import Forest, assemble
+from forestmbr.core.forest import Forest, Origins, assemble
 from forestmbr.core.kinds import Kind
 from forestmbr.core.lattice import FINAL, assemble_lattice
 from forestmbr.core.units import Units, split_tokens
 from forestmbr.core.vocabulary import Vocabulary
 from forestmbr.formats.lists.candidates import make_list
 from forestmbr.formats.native.block import SETTINGS, Block
-from forestmbr.formats.native.syntax import VERSION, plain_line, unescaped
+from forestmbr.formats.native.syntax import plain_line, unescaped
 from forestmbr.formats.native.text_writer import write as write
+from forestmbr.formats.native.versions import VERSIONS
 from forestmbr.formats.options import Options
 from forestmbr.formats.scan.json_values import parse_json
 from forestmbr.formats.scan.sentences import cut_at
 from forestmbr.formats.scan.source import Cut, Source, quoted
 
-_FILLER = re.compile(rb"(?:\s++|#.*+|forestmbr[ \t]++%d(?!\S))*+" % VERSION)
+_FILLER = re.compile(rb"(?:\s++|#.*+|forestmbr[ \t]++[%d-%d](?!\S))*+" % VERSIONS)
 _END = re.compile(rb"\n[ \t]*+end(?:[ \t\r]++(?:#.*+)?)?(?=\n)")
 
 
@@ -33,8 +34,8 @@ def read(source: Source, options: Options) -> Iterator[Forest | Candidates]:
     for number, line in lines:
         tokens = split_tokens(line)
         if tokens[0] == "forestmbr" or not versioned:
-            if tokens != ["forestmbr", str(VERSION)]:
-                cause = f"this release reads files that start 'forestmbr {VERSION}'"
+            if tokens not in (["forestmbr", str(version)] for version in VERSIONS):
+                cause = "this release reads files that start 'forestmbr 1' or 'forestmbr 2'"
                 raise source.error(number, f"{cause}, not {quoted(line)}")
             versioned = True
         elif tokens[0] in SETTINGS and len(tokens) <= 2:
@@ -99,6 +100,7 @@ def _forest(block: Block, common: dict[str, Any]) -> Forest:
         num_nodes=len(nodes),
         root=root,
         node_names=tuple(nodes),
+        edge_origins=Origins.identity(len(heads))._replace(times=block.times()),
         **common,
     )
 
@@ -126,6 +128,7 @@ def _lattice(block: Block, common: dict[str, Any]) -> Forest:
         block.numbers("score", 0.0),
         num_states=len(states),
         start=start,
+        times=block.times(),
         state_names=tuple(states),
         **common,
     )

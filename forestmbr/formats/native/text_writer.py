@@ -1,5 +1,6 @@
 """Writing the project's text format."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO
 
@@ -10,22 +11,25 @@ from forestmbr.core.candidates import Candidates
 from forestmbr.core.features import Features
 from forestmbr.core.forest import NO_ID, Forest
 from forestmbr.core.units import split_tokens
-from forestmbr.formats.native.syntax import ARROW, BAR, BULLET, VERSION, escaped
+from forestmbr.formats.native.syntax import ARROW, BAR, BULLET, escaped
+from forestmbr.formats.native.versions import versioned
 from forestmbr.formats.scan.feature_fields import feature_fields
 from forestmbr.formats.scan.json_values import dump_json
 
 
 def write(items: Iterable[Forest | Candidates], stream: IO[bytes]) -> None:
-    stream.write(f"forestmbr {VERSION}\n".encode())
-    for item in items:
-        lines = _graph(item) if isinstance(item, Forest) else _list(item)
-        stream.write("\n".join(["", *lines, "end", ""]).encode())
+    for version, run in versioned(items):
+        stream.write(f"forestmbr {version}\n".encode())
+        for item in run:
+            lines = _graph(item) if isinstance(item, Forest) else _list(item)
+            stream.write("\n".join(["", *lines, "end", ""]).encode())
 
 
 def _graph(forest: Forest) -> Iterator[str]:
     graph, names = forest.graph, _node_names(forest)
     labels = [] if forest.labels is None else [_labels(forest, forest.labels)]
-    values = list(_values(forest.scores, forest.features, labels))
+    times = [] if forest.times is None else [_times(forest.times)]
+    values = list(_values(forest.scores, forest.features, labels + times))
     as_lattice = _has_start_and_finals(forest) and not values[0]
     yield f"{'lattice' if as_lattice else 'forest'} {escaped(forest.id)}"
     if forest.units != "tokens":
@@ -70,6 +74,12 @@ def _node_names(forest: Forest) -> list[str]:
 def _labels(forest: Forest, labels: Sequence[str | None]) -> list[str]:
     spelled = {label: "" if label is None else f"@label={escaped(label)}" for label in set(labels)}
     return ["" if id == NO_ID else spelled[labels[id]] for id in forest.edge_origins.ids.tolist()]
+
+
+def _times(times: Floats) -> list[str]:
+    return [
+        "" if math.isnan(end) else f"@start={start} @end={end}" for start, end in times.tolist()
+    ]
 
 
 def _list(candidates: Candidates) -> Iterator[str]:
