@@ -26,7 +26,7 @@ MEMBERS = {
     "with_system_weights to_forest",
     "Decision": "text index gain risk risks ranking top answer derivation empty exact",
     "Derivation": "tokens edges features tree forest",
-    "Forest": "from_arrays num_nodes num_edges is_lattice edges "
+    "Forest": "from_arrays num_nodes num_edges is_lattice edges times "
     "scaled with_word_reward with_weights",
     "ForestBuilder": "node add_edge build",
     "LatticeBuilder": "node add_arc add_final build",

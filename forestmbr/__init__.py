@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from forestmbr.decoding.rules.variational import variational
     from forestmbr.decoding.rules.viterbi import viterbi
     from forestmbr.decoding.rules.word_error import word_error
+    from forestmbr.decoding.times import with_times
     from forestmbr.drawing.draw import draw
     from forestmbr.formats.read import read
     from forestmbr.formats.weights import read_weights
@@ -103,6 +104,7 @@ __all__ = [
     "union",
     "variational",
     "viterbi",
+    "with_times",
     "word_error",
     "write",
 ]

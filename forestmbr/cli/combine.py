@@ -7,13 +7,15 @@ import click
 
 import forestmbr as fm
 from forestmbr.cli.options.deciding import deciding_flags
-from forestmbr.cli.options.flags import Sectioned
+from forestmbr.cli.options.flags import Sectioned, flags
 from forestmbr.cli.options.outputs import run_flags, write_run
+from forestmbr.corpus.options import Timing
 
 
 @click.command(cls=Sectioned)
 @click.argument("paths", metavar="FILE...", nargs=-1, required=True)
 @run_flags
+@flags(Timing)
 @deciding_flags
 def combine(paths: Sequence[str], **options: Any) -> None:
     """Decide each line from several systems' outputs.

@@ -7,14 +7,16 @@ import click
 
 import forestmbr as fm
 from forestmbr.cli.options.deciding import deciding_flags
-from forestmbr.cli.options.flags import Sectioned
+from forestmbr.cli.options.flags import Sectioned, flags
 from forestmbr.cli.options.inputs import format_flag, inputs_argument
 from forestmbr.cli.options.outputs import run_flags, write_run
+from forestmbr.corpus.options import Timing
 
 
 @click.command(cls=Sectioned)
 @inputs_argument
 @run_flags
+@flags(Timing)
 @deciding_flags
 @format_flag
 def decode(paths: Sequence[str], **options: Any) -> None:

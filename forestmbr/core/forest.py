@@ -18,7 +18,7 @@ from forestmbr.core.units import UNITS, Units
 from forestmbr.core.vocabulary import Vocabulary
 
 NO_ID = -1
-_LATEST = 10**10
+LATEST = 10**10
 
 
 class Origins(NamedTuple):
@@ -289,11 +289,11 @@ def _check_structure(
 
 def _check_times(times: Floats, locate: Locate) -> None:
     starts, ends = times.T
-    valid = (starts >= 0) & (starts <= ends) & (ends <= _LATEST)
+    valid = (starts >= 0) & (starts <= ends) & (ends <= LATEST)
     if not (valid := valid | (np.isnan(starts) & np.isnan(ends))).all():
         edge = int(np.argmin(valid))
         raise InputError(
-            f"{locate(edge)}: a time runs from a start to an end, within 0 to {_LATEST:,} seconds, "
+            f"{locate(edge)}: a time runs from a start to an end, within 0 to {LATEST:,} seconds, "
             f"not from {starts[edge]} to {ends[edge]}"
         )
 

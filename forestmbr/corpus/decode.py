@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import IO, TYPE_CHECKING, Any
 
 from forestmbr.core.batches import batches
 from forestmbr.core.decision import Decision
+from forestmbr.core.errors import InputError
 from forestmbr.core.kinds import Join
 from forestmbr.core.options import documented
 from forestmbr.core.units import Units
 from forestmbr.corpus.evidence import Assembler, Case, Sentence
 from forestmbr.corpus.inputs import Input
-from forestmbr.corpus.options import Corpus, Roles, Scoring, SystemWeights, Working
+from forestmbr.corpus.options import Corpus, Roles, Scoring, SystemWeights, Timing, Working
 from forestmbr.corpus.outcomes import (
     Outcome,
     attempt,
@@ -38,15 +39,17 @@ from forestmbr.decoding.lookahead import (
     looks_ahead,
     prepare,
 )
+from forestmbr.decoding.times import check_times, timed
 from forestmbr.formats.options import PathLike
 from forestmbr.formats.output.decisions import Form
+from forestmbr.formats.segments import Segment, read_segments
 from forestmbr.metrics.catalog import MetricLike
 
 if TYPE_CHECKING:
     from distributed import Client
 
 
-@documented(Roles, Scoring, Working)
+@documented(Roles, Scoring, Timing, Working)
 def decode(
     inputs: Corpus,
     *,
@@ -62,6 +65,8 @@ def decode(
     evaluate: MetricLike | None = None,
     format: str | None = None,
     join: Join | None = None,
+    times: bool = False,
+    segments: PathLike | None = None,
     jobs: int | None = None,
     scheduler: str | Client | None = None,
     skip_bad: bool = False,
@@ -130,10 +135,16 @@ class Decoding(Run):
     def _reads_records(self) -> bool:
         return isinstance(self._plan.main, Input) and self._plan.main.has_records()
 
+    def _check_form(self, form: Form) -> None:
+        if self._plan.timing != Timing() and not (form.ctm or form.as_json or form.table):
+            raise InputError("only --ctm, --json and tables have room for --times and --segments")
+
     def _outcomes(self, form: Form | None, done: int) -> Generator[Outcome]:
         plan = self._plan
+        segments = None if plan.timing.segments is None else read_segments(plan.timing.segments)
+        times = plan.timing != Timing() or bool(form and form.ctm)
         assemble, rule, self._learned = weighed(plan)
-        work = _Decider(assemble, rule, form, plan.baselines)
+        work = _Decider(assemble, rule, form, plan.baselines, times, segments)
         sentences = islice(plan.sentences(), done, None)
         with Mapper(
             work, plan.working.jobs, plan.working.scheduler, plan.rule.uses_torch
@@ -173,6 +184,8 @@ class _Decider:
     rule: Rule
     form: Form | None
     files: Sequence[str]
+    times: bool = False
+    segments: Mapping[str, Segment] | None = None
 
     def __call__(self, sentences: list[Sentence]) -> list[Outcome]:
         if len(sentences) > 1:
@@ -196,10 +209,16 @@ class _Decider:
         return given_up(outcome, self.form, [_row(None, None, [], "", *golds)] if golds else [])
 
     def _decide(self, case: Case, made: Decision | None = None) -> Any:
+        if self.times:
+            self._check_times(case)
         # Even a lone list goes the batch's way, so that no digit depends on where batches end.
         made = made or decide_together(self.rule, [_question(case)])[0]
         nbest = self.form and self.form.nbest
         decision = case.decide(self.rule, nbest=nbest) if made is None else case.named(made)
+        if self.times:
+            decision = timed(decision, case.evidence)
+        if self.segments is not None:
+            decision = self.segments[case.main.id].holding(decision)
         fields = self._fields(case, decision) if self.form and self.form.has_fields else {}
         extras = []
         if case.references:
@@ -207,6 +226,11 @@ class _Decider:
             rule, units = self.rule.declaration(case.evidence).name, case.evidence.units
             extras = [_row(rule, units, baselines, decision.text, *case.references)]
         return written(decision, self.form, fields, extras, getattr(case.main, "origin", None))
+
+    def _check_times(self, case: Case) -> None:
+        check_times(case.systems)
+        if self.segments is not None and case.main.id not in self.segments:
+            raise InputError("--segments does not list this utterance")
 
     def _fields(self, case: Case, decision: Decision) -> dict[str, Any]:
         """Return what JSON adds: the chosen file, or else the reasons and the input's fields."""

@@ -109,6 +109,19 @@ class Scoring:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Timing:
+    """Whether the chosen words get times, which the evidence must then have."""
+
+    times: Annotated[
+        bool, Option("Find each word's time and confidence, as CTM does anyway.", stored=False)
+    ] = False
+    segments: Annotated[
+        PathLike | None,
+        _FILE.but(help="Kaldi's segments, so that times count from the start of each recording."),
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Working:
     """Who does the work, and what a bad sentence does to it."""
 

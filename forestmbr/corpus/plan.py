@@ -11,7 +11,7 @@ from forestmbr.core.errors import InputError, check_choice
 from forestmbr.core.options import given, options_of, shown, take
 from forestmbr.corpus.evidence import MAIN, Assembler, Sentence
 from forestmbr.corpus.inputs import Input, Systems, aligned, common_length
-from forestmbr.corpus.options import AUTO, Corpus, Roles, Scoring, Working
+from forestmbr.corpus.options import AUTO, Corpus, Roles, Scoring, Timing, Working
 from forestmbr.corpus.settings import fingerprint, for_plain_lines, inherited, signature, storable
 from forestmbr.corpus.systems import system_names, weights_by_name
 from forestmbr.decoding.catalog import RULES, Rule
@@ -32,6 +32,7 @@ class Plan:
             stored = for_plain_lines(stored)
         options = stored | options
         self.working, self.roles = Working(**take(options, Working)), Roles(**take(options, Roles))
+        self.timing = Timing(**take(options, Timing))
         self.scoring, reading = Scoring(**take(options, Scoring)), take(options, Options)
         self.reading = checked_options(self.format, **reading, from_settings=frozenset(stored))
         self.rule, self.combine = Rule(options.pop("rule", None), options), combine
@@ -83,6 +84,7 @@ class Plan:
         if self.combine:
             files |= {path: [path] * self.baselines.count(path) for path in files.pop(MAIN) or ()}
         named = self._lines | given({name: getattr(self.reading, name) for name in BESIDE})
+        named |= given({"segments": self.timing.segments})
         return files | {f"--{role}": [os.fspath(path)] for role, path in named.items()}
 
     @property
@@ -115,6 +117,7 @@ class Plan:
         """Return the settings that must not change before a run is resumed."""
         options = self.options() | self._model_digests
         options |= dict.fromkeys(BESIDE)  # their content counts, among the files
+        options |= {"times": True} if self.timing.times else {}
         if not self.combine:
             return {"command": "decode", **options}
         own = {"command": "combine", "files": self.baselines, "systems": len(self.baselines)}

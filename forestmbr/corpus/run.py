@@ -113,8 +113,7 @@ class Run(ABC):
             kind = None
         ctm = ctm or (is_ctm(output) and not (as_json or ids or pairs or table or nbest))
         form = Form(nbest, as_json, ids, diversity, pairs, conversational, ctm, table=kind)
-        if ctm:
-            self._need_times()
+        self._check_form(form)
         with protecting(self._inputs), self._open(output, form, resume) as sink:
             done, skipped, *_ = sink.done
             with contextlib.closing(self._outcomes(form, done)) as found:
@@ -143,9 +142,9 @@ class Run(ABC):
     def _total(self) -> int | None:
         """Return the number of sentences, if that is cheap to know."""
 
-    def _need_times(self) -> None:
-        """Prepare to give each decision its words' times."""
-        raise InputError("CTM needs word times, which this input lacks")
+    def _check_form(self, form: Form) -> None:
+        if form.ctm:
+            raise InputError("CTM needs word times, which this input lacks")
 
     def _reads_records(self) -> bool:
         return False

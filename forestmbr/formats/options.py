@@ -12,6 +12,7 @@ from forestmbr.core.options import Option, check_fields, options_of
 from forestmbr.core.units import Units
 
 PathLike: TypeAlias = str | os.PathLike[str]
+NodeTimes: TypeAlias = Literal["ends", "starts"]
 PlfScores: TypeAlias = Literal["logs", "probabilities"]
 
 FIELDS = ("id", "source", "samples", "logprobs", "counts", "systems")
@@ -63,7 +64,7 @@ class Options:
         Option("The seconds from frame to frame; 0.03 for most chain models.", "S", unset="0.01"),
     ] = None
     node_times: Annotated[
-        Literal["ends", "starts"] | None,
+        NodeTimes | None,
         Option(
             "Whether a node's time is when its word ends, as in HTK, or starts.",
             unset="starts for Sphinx's files",

@@ -16,7 +16,7 @@ from forestmbr.core.kinds import Kind
 from forestmbr.core.options import documented, options_of, take
 from forestmbr.core.units import Units
 from forestmbr.formats.catalog import FORMATS, OBJECTS, PARTICULAR, Format
-from forestmbr.formats.options import Options, PathLike, PlfScores
+from forestmbr.formats.options import NodeTimes, Options, PathLike, PlfScores
 from forestmbr.formats.records.delimited import names_a_field, seems_a_table
 from forestmbr.formats.records.mapping import Row
 from forestmbr.formats.records.objects import rows_or_items
@@ -40,6 +40,8 @@ def read(
     symbols: PathLike | None = None,
     acoustic_scale: float | None = None,
     lm_scale: float | None = None,
+    frame_shift: float | None = None,
+    node_times: NodeTimes | None = None,
     plf_scores: PlfScores | None = None,
     kind: Kind | None = None,
     num_candidates: int | None = None,

@@ -10,7 +10,7 @@ import numpy as np
 from forestmbr.core.arrays import Floats, Longs, Records
 from forestmbr.core.errors import InputError, warn
 from forestmbr.core.features import Features
-from forestmbr.core.forest import Forest
+from forestmbr.core.forest import LATEST, Forest
 from forestmbr.core.lattice import FINAL
 from forestmbr.core.scores import Locate, checked_scores
 from forestmbr.core.vocabulary import Vocabulary
@@ -38,6 +38,7 @@ _OTHER_SCORES = {"r": "prscale", "n": "ngscale", "ds": "duscale"} | {
 _SCORES = ["a", "l", "p", *_OTHER_SCORES]
 _LEAST_POSTERIOR = 1e-30  # PocketSphinx rounds small posteriors to 0, and features are finite
 _SPHINX_BASE = 1.0001
+_SLACK = 0.1  # seconds; Sphinx4 merges nodes, after which a link may run a few frames backwards
 _ABSENT = -1
 
 Columns = dict[str, Records]
@@ -104,7 +105,8 @@ class _Lattice:
                 part[name][having] = column.ids_in(self._labels)
             else:
                 part[name] = np.full(len(rows), np.nan)
-                part[name][having] = checked_scores(column.numbers(), column.locate)
+                own = column.numbers()
+                part[name][having] = own if name == "t" else checked_scores(own, column.locate)
         self._parts[kind].append(part)
 
     def build(self, count: int) -> Forest:
@@ -164,13 +166,14 @@ class _Lattice:
         spans *= self._number("tscale", 1.0)
         starts, ends = spans.T
         spans[np.isnan(starts) | np.isnan(ends)] = np.nan
-        if (wrong := (starts < 0) | (ends < starts)).any():
+        if (wrong := (starts < 0) | (ends < starts - _SLACK) | (spans > LATEST).any(1)).any():
             line = lines[min(np.argmax(wrong), len(lines) - 1)] if len(lines) else 1
             warn(
-                f"{self._source.place(int(line))}: time runs backwards or is negative, "
+                f"{self._source.place(int(line))}: time runs backwards or is out of range, "
                 "so the lattice gets no word times"
             )
             return None
+        np.maximum(starts, ends, out=ends)
         return spans if (ends > starts).any() else None
 
     def _words_start_at_nodes(self, first_label: int) -> bool:

@@ -79,14 +79,8 @@ class Aligner:
     def align(self, words: Ints) -> tuple[float, Shares]:
         """Return the expected errors, and what fills each slot."""
         errors, table = self._forward(words)
-        size, no_word = len(table.slots), len(self._forest.words)
-        while True:
-            keys = np.zeros(1 << (self._room * size).bit_length(), np.int64)
-            masses, empty = np.zeros(len(keys)), np.zeros(size)
-            table.cells.fill(0)
-            if _backward(self._steps, table, keys, masses, empty):
-                break
-            self._room *= 4
+        keys, masses, empty = self._backward(self._steps, table)
+        no_word = len(self._forest.words)
         del table
         (found,), (unfilled,) = masses.nonzero(), empty.nonzero()
         keys = np.concatenate((keys[found], (unfilled << 32) + no_word))
@@ -96,6 +90,23 @@ class Aligner:
         slots, fillers = np.divmod(keys[order], 1 << 32)
         fillers[fillers == no_word] = NO_WORD
         return errors, Shares(slots - 1, fillers, masses[order])
+
+    def occurrences(self, words: Ints) -> tuple[Longs, Longs, Floats]:
+        """Return the text's words paired with the edges' words, and each pair's probability."""
+        table, places = self._forward(words)[1], self._steps.places
+        self._room = max(self._room, 4 * len(places) // len(table.slots))
+        keys, masses, _ = self._backward(self._steps._replace(words=places), table)
+        (found,) = np.nonzero((masses > 0) & (keys >> 32 & 1 == 0))
+        return (keys[found] >> 33) - 1, keys[found] & 0xFFFFFFFF, masses[found]
+
+    def _backward(self, steps: Steps, table: _Table) -> tuple[Longs, Floats, Floats]:
+        while True:
+            keys = np.zeros(1 << (self._room * len(table.slots)).bit_length(), np.int64)
+            masses, empty = np.zeros(len(keys)), np.zeros(len(table.slots))
+            table.cells.fill(0)
+            if _backward(steps, table, keys, masses, empty):
+                return keys, masses, empty
+            self._room *= 4
 
     @cached_property
     def _branches(self) -> Branches:

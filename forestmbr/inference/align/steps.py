@@ -20,6 +20,8 @@ class Steps(NamedTuple):
     """The probability of each step, given its target."""
     visits: Floats
     """The posterior of each step."""
+    places: Ints
+    """Which of the words of all the edges each step has, or ``NO_WORD``."""
 
 
 def split_into_steps(posteriors: Posteriors) -> Steps:
@@ -36,7 +38,8 @@ def split_into_steps(posteriors: Posteriors) -> Steps:
     targets[lasts], sources[firsts] = states[heads], 0
     sources[firsts[graph.tail_offsets[1:] > graph.tail_offsets[:-1]]] = states[graph.tails]
     words = np.full(len(edges), NO_WORD, np.int32)
-    words[word_counts[edges] > 0] = graph.rhs[graph.rhs >= 0]
+    places, spoken = words.copy(), np.flatnonzero(word_counts[edges])
+    words[spoken], places[spoken] = graph.rhs[graph.rhs >= 0], np.arange(len(spoken))
     choices = np.ones(len(edges))
     choices[lasts] = posteriors.choices
 
@@ -47,4 +50,5 @@ def split_into_steps(posteriors: Posteriors) -> Steps:
         words[order],
         choices[order],
         posteriors.edge_visits[edges[order]],
+        places[order],
     )
