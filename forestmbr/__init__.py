@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from forestmbr.inference.sampling import sample
     from forestmbr.inference.subwords import join_subwords
     from forestmbr.inference.union import union
+    from forestmbr.lm.rescoring import rescore
     from forestmbr.metrics.bleu import BLEU
     from forestmbr.metrics.chrf import CHRF
     from forestmbr.metrics.custom import batched
@@ -97,6 +98,7 @@ __all__ = [
     "prune",
     "read",
     "read_weights",
+    "rescore",
     "rewrite",
     "sample",
     "to_networkx",

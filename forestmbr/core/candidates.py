@@ -38,6 +38,9 @@ class Candidates:
     """
 
     origin: Origin | None = None  # set by the readers of records
+    # Set by rescoring.
+    approximations: tuple[str, ...] = ()
+    ruled_out: Bools | None = None  # whatever the features' weights
 
     def __init__(
         self,
@@ -167,7 +170,10 @@ class Candidates:
         """Score each entry by its features alone. A missing weight counts as zero."""
         if self.features is None:
             raise InputError(f"list {self.id} has no features to weight")
-        return self._rescored(self.features.dot(weights))
+        scores = self.features.dot(weights)
+        if self.ruled_out is not None:
+            scores[self.ruled_out] = -np.inf
+        return self._rescored(scores)
 
     def with_counts(self, counts: ArrayLike) -> Candidates:
         """Let each entry count this many times."""
@@ -200,6 +206,7 @@ class Candidates:
             features=self.features,
             units=self.units,
             id=self.id,
+            approximations=self.approximations,
         )
 
     def _divisors(self) -> Floats:

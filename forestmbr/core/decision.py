@@ -65,7 +65,7 @@ class Decision:
     """Each hypothesis's derivation, if they came from a forest."""
 
     approximations: tuple[str, ...] = ()
-    """What fell short of exact: the ``search``, path ``posteriors``, ``evidence`` or ``gains``."""
+    """What was not exact: ``search``, ``posteriors``, ``evidence``, ``gains`` or ``rescoring``."""
     calls: int | None = None
     """Under a budget of calls: how many pairs of texts the metric scored."""
     confidences: tuple[float, ...] | None = None
@@ -161,6 +161,13 @@ class Decision:
         if not spellings:
             return self
         return changed(self, hypotheses=[spellings.get(text, text) for text in self.hypotheses])
+
+    def resting_on(self, *inputs: object) -> "Decision":
+        """Add the approximations that went into the evidence or the hypotheses."""
+        names = [name for each in inputs for name in getattr(each, "approximations", ())]
+        if not names:
+            return self
+        return replace(self, approximations=tuple(dict.fromkeys([*self.approximations, *names])))
 
     def _repr_html_(self) -> str:
         from forestmbr.drawing.notebook import decision_html

@@ -58,6 +58,15 @@ class Features:
         offsets, entries = take_rows(self.offsets, rows)
         return Features(self.names, offsets, self.ids[entries], self.values[entries])
 
+    def with_column(self, name: str, values: Floats) -> Features:
+        """One more feature, with a value for every row."""
+        ends = self.offsets[1:] + np.arange(len(self))
+        old = np.ones(len(self.ids) + len(self), np.bool_)
+        old[ends] = False
+        ids, merged = np.full(len(old), len(self.names), np.int32), np.empty(len(old))
+        ids[old], merged[old], merged[ends] = self.ids, self.values, values
+        return Features((*self.names, name), np.append(0, ends + 1), ids, merged)
+
     def row(self, row: int) -> dict[str, float]:
         return self.take(np.array([row])).total()
 

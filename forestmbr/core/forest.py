@@ -79,6 +79,8 @@ class Forest:
     # Indexed by the user's ids.
     node_names: Sequence[Hashable] | None
     labels: Sequence[str | None] | None
+    approximations: tuple[str, ...] = ()
+    """What fell short of exact in making it. Decisions repeat them."""
 
     @staticmethod
     def from_arrays(
@@ -209,6 +211,7 @@ def assemble(
     units: Units = "tokens",
     id: str = "0",
     locate: Locate = "edge {}".format,
+    approximations: tuple[str, ...] = (),
 ) -> Forest:
     """Check raw columns and arrange them. Every forest is made here, so kernels can trust it.
 
@@ -250,6 +253,7 @@ def assemble(
         edge_origins=edge_origins.take(edges),
         node_names=node_names,
         labels=labels,
+        approximations=approximations,
     )
 
 

@@ -48,7 +48,8 @@ def rule(
             for key, value in keywords.items():
                 if key in options:
                     options[key].check(value)
-            return function(*arguments, **with_implied(keywords, options))
+            decision = function(*arguments, **with_implied(keywords, options))
+            return decision.resting_on(*arguments, *keywords.values())
 
         RULES[name] = declaration(name, checked, evaluate)._replace(pools=pools)
         return cast(Declarer, checked)

@@ -35,4 +35,5 @@ def prune(forest: Forest, threshold: float) -> Forest:
         edge_origins=forest.edge_origins.take(edges),
         units=forest.units,
         id=forest.id,
+        approximations=forest.approximations,
     )

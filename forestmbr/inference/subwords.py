@@ -121,6 +121,7 @@ class _Joiner:
             node_origins=forest.node_origins.take(np.array(old_nodes)),
             edge_origins=forest.edge_origins.take(edges)._replace(times=spans if times else None),
             id=forest.id,
+            approximations=forest.approximations,
         )
 
     def _opening_nodes(self) -> list[bool]:

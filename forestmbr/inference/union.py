@@ -70,6 +70,7 @@ def union(
         edge_origins=_renumbered([part.edge_origins for part in parts], added=len(parts)),
         units=parts[0].units,
         id=parts[0].id,
+        approximations=tuple({name: None for part in parts for name in part.approximations}),
     )
 
 
