@@ -121,6 +121,10 @@ def cobleu(inputs: Items, references: Sequence[str], **options: Any) -> Trainabl
         raise InputError("CoBLEU scores by features alone; leave out --word-reward")
     weights = {name: reading.scale * weight for name, weight in (reading.weights or {}).items()}
     inputs.options = replace(reading, weights=weights or None)
+    if inputs.rescorer is not None:
+        inputs.rescorer = replace(inputs.rescorer, reading=inputs.options)
+        how = inputs.rescorer.how
+        weights = weights | {how.feature: reading.scale * (how.rescore_weight or 0.0)}
     model: Trainable = training.train_cobleu(inputs, paths, weights=weights, **options)
     return model
 

@@ -22,9 +22,9 @@ from forestmbr.core.files import check_not_input, protecting
 def tune(paths: Sequence[str], output: str, combine: bool, folds: int, **options: Any) -> None:
     """Find the settings that suit a development set.
 
-    It searches the scale, the word reward, and those of the system weights and the rule's options
-    that are not given. It prints a cross-validated comparison with Viterbi, or with the best
-    combined system.
+    It searches the scale, the word reward, and those of the system weights, the weight for
+    --rescore and the rule's options that are not given. It prints a cross-validated comparison
+    with Viterbi, or with the best combined system.
     """
     from forestmbr.training.tuning import tuned, tuning_plan
 

@@ -86,7 +86,8 @@ def decode(
         rule: A rule's name. By default, consensus for a forest and MBR for a list.
         format: That of ``inputs``, if the content does not settle it.
         settings: A file from `tune`, which fills in what is not given here.
-        options: Those of `read`, such as ``weights``, and those of the rule, such as ``metric``.
+        options: Those of `read`, such as ``weights``; those of the rule, such as ``metric``; and
+            ``rescore``, a language model, with ``rescore_weight`` and the like.
     """
     keywords = dict(locals())
     return Decoding(Plan(keywords.pop("inputs"), keywords.pop("options") | keywords, combine=False))
@@ -146,9 +147,7 @@ class Decoding(Run):
         assemble, rule, self._learned = weighed(plan)
         work = _Decider(assemble, rule, form, plan.baselines, times, segments)
         sentences = islice(plan.sentences(), done, None)
-        with Mapper(
-            work, plan.working.jobs, plan.working.scheduler, plan.rule.uses_torch
-        ) as mapper:
+        with Mapper(work, plan.working.jobs, plan.working.scheduler, plan.uses_torch) as mapper:
             outcomes = chain.from_iterable(mapper(_in_batches(sentences, rule)))
             yield from noting_absent(outcomes, () if done else plan.expected_sources)
 

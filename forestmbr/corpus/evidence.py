@@ -1,6 +1,6 @@
 """Step 2, evidence: a sentence's inputs are parsed, joined, weighted and given their roles."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
@@ -11,6 +11,7 @@ from forestmbr.core.errors import InputError, warn
 from forestmbr.core.forest import Forest
 from forestmbr.core.kinds import Join
 from forestmbr.corpus.inputs import Row
+from forestmbr.corpus.rescorer import Rescorer
 from forestmbr.decoding.catalog import Rule
 from forestmbr.decoding.problem import pooled
 from forestmbr.decoding.rules.viterbi import viterbi
@@ -105,10 +106,10 @@ class Case:
         mixed = self.systems if len(self.systems) > 1 else ()
         return {k: v for item in mixed[::-1] for k, v in getattr(item, "spellings", {}).items()}
 
-    def rescored(self, scale: float, word_reward: float) -> "Case":
-        """Scale and reward every input, as reading with these options would have."""
+    def changed(self, change: Callable[[Item], Item]) -> "Case":
+        """Change every input alike."""
         items = {id(item): item for item in (*self.systems, self.hypotheses) if item is not None}
-        new = {key: item.scaled(scale).with_word_reward(word_reward) for key, item in items.items()}
+        new = {key: change(item) for key, item in items.items()}
         systems, hypotheses = [new[id(item)] for item in self.systems], new.get(id(self.hypotheses))
         return replace(self, main=new[id(self.main)], systems=systems, hypotheses=hypotheses)
 
@@ -125,6 +126,7 @@ class Case:
     def named(self, decision: Decision) -> Decision:
         """Give a rule's decision the main input's id and spacing."""
         decision = decision.respelled(self.spellings if self.hypotheses is None else {})
+        decision = decision.resting_on(*self.systems)
         return decision if decision.id == self.main.id else changed(decision, id=self.main.id)
 
     def baselines(self, word_reward: float = 0.0) -> Sequence[str]:
@@ -150,12 +152,18 @@ class Assembler:
     references: Sequence[str]
     file_names: Sequence[str] = ()
     """Of the combined files. If they are only hypotheses, ``names`` lacks them."""
+    rescorer: Rescorer | None = None
+    """If there is one, it scales and rewards, and the options do not."""
 
     def __call__(self, sentence: Sentence) -> Case:
         alone = len(sentence.pieces) == 1
         items = {role: piece.parse(self.options[role]) for role, piece in sentence.pieces.items()}
         if self.join is not None:
-            items = {r: joined(i, self.join, self.word_reward, alone) for r, i in items.items()}
+            reward = 0.0 if self.rescorer else self.word_reward
+            items = {r: joined(i, self.join, reward, alone) for r, i in items.items()}
+        if self.rescorer is not None:
+            offered = MAIN if "evidence" in items else "hypotheses"
+            items = {r: self.rescorer(i, hypotheses=r == offered) for r, i in items.items()}
         main = items.pop(MAIN)
         hypotheses = main if "evidence" in items else items.pop("hypotheses", None)
         systems = [items.pop("evidence", main), *items.values()]

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from forestmbr.core.errors import SentenceMemoryError, out_of_memory
+from forestmbr.core.errors import SentenceMemoryError, out_of_memory, warn
 from forestmbr.core.kinds import Join
 from forestmbr.corpus.evidence import Item, joined
+from forestmbr.corpus.rescorer import Rescorer
 from forestmbr.formats.options import BESIDE
 from forestmbr.formats.output.progress import progress
 from forestmbr.formats.read import checked_options, count_sentences, find_files, read_files
@@ -23,21 +24,28 @@ class Items:
         format: str | None,
         join: Join | None,
         options: Mapping[str, Any],
+        rescoring: Mapping[str, Any],
     ) -> None:
         self.paths, self._format, self._join = find_files(paths), format, join
         self.options, self._place = checked_options(format, **options), "before the first sentence"
         named = [options.get(name) for name in ("weights", *BESIDE)]
         self.files = [*self.paths, *map(os.fspath, filter(None, named))]
+        self.rescorer = Rescorer.taken(dict(rescoring), self.options)
+        self.files += self.rescorer.how.files if self.rescorer else []
 
     def __iter__(self) -> Iterator[Item]:
-        join, options = self._join, self.options
+        join, rescorer = self._join, self.rescorer
+        options = rescorer.for_readers if rescorer else self.options
         items = read_files(
             self.paths, self._format, replace(options, word_reward=0.0) if join else options
         )
         self._place = "reading the first sentence"
         for item in progress(items, total=count_sentences(self.paths, self._format)):
             self._place = f"sentence {item.id}"
-            yield joined(item, join, options.word_reward) if join else item
+            item = joined(item, join, options.word_reward) if join else item
+            if rescorer and (item := rescorer(item)).approximations:
+                warn("rescoring is approximate, as it keeps only each sentence's best strings")
+            yield item
             self._place = f"after sentence {item.id}"
 
     @contextlib.contextmanager

@@ -12,6 +12,7 @@ from forestmbr.core.options import given, options_of, shown, take
 from forestmbr.corpus.evidence import MAIN, Assembler, Sentence
 from forestmbr.corpus.inputs import Input, Systems, aligned, common_length
 from forestmbr.corpus.options import AUTO, Corpus, Roles, Scoring, Timing, Working
+from forestmbr.corpus.rescorer import Rescorer
 from forestmbr.corpus.settings import fingerprint, for_plain_lines, inherited, signature, storable
 from forestmbr.corpus.systems import system_names, weights_by_name
 from forestmbr.decoding.catalog import RULES, Rule
@@ -29,12 +30,13 @@ class Plan:
         settings, self.format = options.pop("settings", None), options.pop("format", None)
         stored = inherited(settings, options)
         if combine and not any(options.get(role) for role in ("hypotheses", "evidence", "mix")):
-            stored = for_plain_lines(stored)
+            stored = for_plain_lines(stored, rescored="rescore" in stored | options)
         options = stored | options
         self.working, self.roles = Working(**take(options, Working)), Roles(**take(options, Roles))
         self.timing = Timing(**take(options, Timing))
         self.scoring, reading = Scoring(**take(options, Scoring)), take(options, Options)
         self.reading = checked_options(self.format, **reading, from_settings=frozenset(stored))
+        self.rescorer = Rescorer.taken(options, self.reading)
         self.rule, self.combine = Rule(options.pop("rule", None), options), combine
 
         source = None if self.roles.source is None else os.fspath(self.roles.source)
@@ -49,9 +51,18 @@ class Plan:
         names, reward = self._names(), self.reading.word_reward
         files = system_names(self.baselines) if combine else ()
         self.assemble = Assembler(
-            own, self.roles.join, reward, names, self._weights(names), source, references, files
+            own,
+            self.roles.join,
+            reward,
+            names,
+            self._weights(names),
+            source,
+            references,
+            files,
+            self.rescorer,
         )
         named = [settings, reading.get("weights"), *self.rule.all_files]
+        named += self.rescorer.how.files if self.rescorer else []
         self.other_files = [os.fspath(p) for p in named if isinstance(p, str | os.PathLike)]
         """The files that are read once, at the start."""
 
@@ -63,6 +74,9 @@ class Plan:
     def learns_weights(self) -> bool:
         """Whether the system weights are yet to be learned, by `weights.weighed`."""
         return isinstance(self.roles.system_weights, str)
+
+    def uses_torch(self) -> bool:
+        return self.rule.uses_torch() or bool(self.rescorer and self.rescorer.uses_torch)
 
     @property
     def expected_sources(self) -> list[str]:
@@ -111,6 +125,7 @@ class Plan:
             "format": self.format,
             "system_weights": AUTO if self.learns_weights else weights,
         }
+        own |= self.rescorer.how.values() if self.rescorer else {}
         return given(self.rule.options | self.reading.values() | roles | own)
 
     def identity(self) -> dict[str, Any]:
@@ -163,7 +178,7 @@ class Plan:
         models = {
             k: [p for p in paths if not p.endswith(".py")] for k, paths in self.rule.files.items()
         }
-        return {
+        return given({"rescore": self.rescorer and self.rescorer.described()}) | {
             k: shown(self.rule.options[k]) + "".join(map(fingerprint, paths))
             for k, paths in models.items()
             if paths
@@ -173,6 +188,7 @@ class Plan:
         """Open each role's input, and return the options by which it is parsed."""
         roles = self.roles
         scored = self.reading if roles.join is None else replace(self.reading, word_reward=0.0)
+        scored = self.rescorer.for_readers if self.rescorer else scored
         unscored = replace(scored, logprobs=None)
         unweighed = replace(unscored, kind=None)  # hypotheses are no distribution
         parts = {MAIN: (corpus, scored if roles.evidence is None else unweighed)}
@@ -200,8 +216,9 @@ class Plan:
         """
         if self.format is not None:
             raise InputError("--format does not apply to the systems' files, which are plain text")
+        used = ("units", "scale", "word_reward") if self.rescorer else ("units",)
         for name, option in options_of(Options).items():
-            idle = self.roles.evidence is None if name == "logprobs" else alone and name != "units"
+            idle = self.roles.evidence is None if name == "logprobs" else alone and name not in used
             if idle and getattr(self.reading, name) != option.default:
                 raise InputError(f"{option.flag} does not apply to the systems' plain lines")
 

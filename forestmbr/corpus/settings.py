@@ -17,6 +17,7 @@ from forestmbr.corpus.options import Roles
 from forestmbr.decoding.catalog import RULES, all_options
 from forestmbr.decoding.declaration import Declaration
 from forestmbr.formats.options import Options, PathLike
+from forestmbr.lm.options import Rescoring
 from forestmbr.metrics.catalog import runs_code
 
 NAME, VERSION = "forestmbr-settings", 1
@@ -59,11 +60,12 @@ def inherited(
     return {name: value for name, value in values.items() if name not in (*flags, *foreign)}
 
 
-def for_plain_lines(stored: Mapping[str, Any]) -> dict[str, Any]:
+def for_plain_lines(stored: Mapping[str, Any], *, rescored: bool) -> dict[str, Any]:
     """Leave out, with a warning, the settings that need scores or a forest."""
     reading = options_of(Options)
     idle = {name for name in reading if stored.get(name) not in (None, reading[name].default)}
     idle -= set() if "join" in stored else {"units"}  # with it, they are those of a forest
+    idle -= {"scale", "word_reward"} if rescored else set()
     idle |= {name for name, value in stored.items() if _needs_scores(name, value)}
     for name in sorted(idle):
         warn(f"the setting {name} is not used, as the systems' files are plain lines")
@@ -80,6 +82,7 @@ def _needs_scores(name: str, value: object) -> bool:
 def storable(rules: Mapping[str, Declaration] = RULES) -> dict[str, Option]:
     """Return the options that a settings file can hold."""
     options = {"rule": Option(name="rule"), **options_of(Options), **options_of(Roles)}
+    options |= options_of(Rescoring)
     return {
         name: each for name, each in (options | all_options(rules.values())).items() if each.stored
     }

@@ -19,6 +19,7 @@ from forestmbr.core.files import target_of, writing
 from forestmbr.core.options import documented, given, take
 from forestmbr.corpus.options import Working
 from forestmbr.corpus.outcomes import Outcome, given_up, notices, written
+from forestmbr.corpus.rescorer import Rescorer
 from forestmbr.corpus.run import Run
 from forestmbr.corpus.settings import inherited
 from forestmbr.corpus.workers.mapping import Mapper
@@ -133,6 +134,9 @@ class _Translating(Run):
         self._length = count_lines(work.path)
         identity = {"command": "translate", "saving": list(saved), **method.described(), **model}
         files += method.rule.all_files
+        if rescorer := Rescorer.taken(dict(method.rule.options), Options()):
+            files += rescorer.how.files
+            identity["rescore"] = rescorer.described()
         super().__init__(identity, {"the input": [work.path]}, files, working, saved)
 
     def _total(self) -> int | None:

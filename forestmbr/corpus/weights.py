@@ -24,9 +24,12 @@ def weighed(plan: Plan) -> tuple[Assembler, Rule, "LearnedWeights | None"]:
 
     rule, roles, working = plan.rule, plan.roles, plan.working
 
+    def alone() -> bool:
+        return bool(plan.rescorer and plan.rescorer.uses_torch)
+
     def each(measure: Callable[[Candidates], Any]) -> Iterator[Any]:
         work = _Measurer(plan.assemble, measure)
-        with Mapper(work, working.jobs, working.scheduler, lambda: False) as mapper:
+        with Mapper(work, working.jobs, working.scheduler, alone) as mapper:
             outcomes = mapper(plan.sentences())
             if working.skip_bad:  # the decisions' pass names them
                 outcomes = (outcome for outcome in outcomes if outcome.fault is None)

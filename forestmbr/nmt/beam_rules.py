@@ -10,6 +10,8 @@ from forestmbr.core.recombination import lattice
 from forestmbr.decoding.rules.consensus import consensus
 from forestmbr.inference.kbest import kbest
 from forestmbr.inference.subwords import join_subwords
+from forestmbr.lm.options import Rescoring
+from forestmbr.lm.rescoring import rescored
 from forestmbr.metrics.catalog import MetricLike
 from forestmbr.nmt.defaults import CONSENSUS_METRIC
 
@@ -22,11 +24,16 @@ def beam_choice(history: BeamHistory) -> Decision:
 
 
 def beam_lattice(
-    history: BeamHistory, scale: float, word_reward: float, join: Join | None
+    history: BeamHistory,
+    scale: float,
+    word_reward: float,
+    join: Join | None,
+    rescoring: Rescoring | None = None,
 ) -> Forest:
     """Return the recombined lattice, as reading the stored history with these options would."""
-    scaled = lattice(history).scaled(scale)
-    return (join_subwords(scaled, into=join) if join else scaled).with_word_reward(word_reward)
+    found = join_subwords(lattice(history), into=join) if join else lattice(history)
+    found = rescored(found, rescoring) if rescoring else found
+    return found.scaled(scale).with_word_reward(word_reward)
 
 
 def lattice_consensus(
@@ -38,6 +45,7 @@ def lattice_consensus(
     word_reward: float = 0.0,
     join: Join | None = None,
     weighting: Weighting | None = None,
+    rescoring: Rescoring | None = None,
 ) -> Decision:
     """Choose among the finished hypotheses and the lattice's ``k`` best paths, by consensus.
 
@@ -45,9 +53,10 @@ def lattice_consensus(
     """
     finished = history.candidates()
     if weighting is not None:
-        listed = finished.scaled(scale).with_word_reward(word_reward)
+        listed = rescored(finished, rescoring) if rescoring else finished
+        listed = listed.scaled(scale).with_word_reward(word_reward)
         return consensus(listed, metric=metric, weighting=weighting)
-    evidence = beam_lattice(history, scale, word_reward, join)
+    evidence = beam_lattice(history, scale, word_reward, join, rescoring)
     paths = itertools.islice(kbest(evidence, unique=True), k) if k else ()
     texts = dict.fromkeys([*finished.texts, *(path.text for path in paths)])
     return consensus(evidence, hypotheses=list(texts), metric=metric)

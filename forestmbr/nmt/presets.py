@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from forestmbr.core.errors import InputError, require
 from forestmbr.core.kinds import Join
-from forestmbr.core.options import Declarer, Option, check_fields, given, take
+from forestmbr.core.options import Declarer, Option, check_fields, given, options_of, take
 from forestmbr.decoding.catalog import RULES, Rule, all_options
 from forestmbr.decoding.declaration import Declaration, declaration
 from forestmbr.decoding.options import METRIC, SAMPLES, SEED, K
 from forestmbr.formats.options import JOIN, SCALE, WORD_REWARD
+from forestmbr.lm.options import Rescoring
 from forestmbr.metrics.catalog import MetricLike
 from forestmbr.nmt import defaults
 from forestmbr.nmt.generation import WARPERS, check_generation, take_shaping
@@ -30,7 +31,7 @@ _EPSILON = Option(
     "The least probability of a token.",
     unset=f"{defaults.EPSILON}, or 0 with --temperature, --top-k or --top-p",
 )
-_LATTICE_OPTIONS = "k", "scale", "word_reward", "join", "samples"
+_LATTICE_OPTIONS = "k", "scale", "word_reward", "join", "samples", "rescore"
 _PRESETS: dict[str, Declaration] = {}
 
 
@@ -58,6 +59,7 @@ def _merged(own: Declaration, base: Declaration) -> Declaration:
 
 def _lattice_rule(name: str) -> Declaration:
     own = declaration(name, _on_lattice)._replace(function=partial(_on_lattice, name))
+    own = own._replace(options={**own.options, **options_of(Rescoring)})
     return _merged(own, RULES[name])
 
 
@@ -74,9 +76,10 @@ def _on_lattice(
     """Decide on the recombined lattice, as `decode` does on stored histories."""
     from forestmbr.nmt.beam_rules import beam_lattice
 
+    rescoring = Rescoring.taken(options)
     decide = batch.decider(rule, options)
     return batch.decided(
-        beam, lambda history: decide(beam_lattice(history, scale, word_reward, join))
+        beam, lambda history: decide(beam_lattice(history, scale, word_reward, join, rescoring))
     )
 
 
@@ -118,6 +121,7 @@ def _consensus(
     if options.get("search") == "forest":
         return _on_lattice("consensus", batch, beam=beam, metric=metric, k=k or None, **options)
     options.pop("search", None)
+    options["rescoring"] = Rescoring.taken(options)
     return batch.decided(beam, partial(lattice_consensus, metric=metric, k=k, **options))
 
 
@@ -243,6 +247,7 @@ class Method:
         rule = Rule(name, own | {key: shaping.pop(key) for key in names & shaping.keys()}, rules)
         if not 0 <= (epsilon := rule.options.get("epsilon", 0)) <= 1:
             raise InputError(f"epsilon must be from 0 to 1, not {epsilon}")
+        Rescoring.taken(dict(rule.options))  # refuses a missing file now
         prompting = Prompting(**take(others, Prompting))
         check_generation(others, sampling=sampling)
         return cls(rule, prompting, others, shaping)

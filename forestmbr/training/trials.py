@@ -13,11 +13,12 @@ from forestmbr.core.forest import Forest
 from forestmbr.core.texts import Texts
 from forestmbr.core.units import Units
 from forestmbr.corpus.evaluation import Evaluator
-from forestmbr.corpus.evidence import Assembler, Case, Sentence
+from forestmbr.corpus.evidence import Assembler, Case, Item, Sentence
 from forestmbr.corpus.outcomes import Outcome, attempt, checked
 from forestmbr.decoding.catalog import Rule
 from forestmbr.decoding.rules.viterbi import viterbi
 from forestmbr.inference.kbest import best_derivations
+from forestmbr.lm.rescoring import reweighted
 from forestmbr.metrics.catalog import resolve_metric
 from forestmbr.metrics.exact import Exact
 from forestmbr.metrics.given import Field
@@ -32,6 +33,7 @@ Task = tuple[Sentence, Sequence[Point] | None]
 
 MOST_BYTES = 2**32
 """Roughly what the workers may remember between them."""
+LM_WEIGHT = "rescore_weight"
 _PLAIN: Point = {"scale": 1.0, "reward": 0.0}
 
 
@@ -114,6 +116,12 @@ class Trier:
     """A worker's part. It remembers parsed sentences, k-best lists and similarities."""
 
     def __init__(self, assemble: Assembler, rule: Rule, room: int) -> None:
+        self._untuned, self._feature = _PLAIN, ""
+        if (rescorer := assemble.rescorer) and rescorer.how.rescore_weight is None:
+            # The model scores each sentence once, and each trial weighs its feature.
+            assemble = replace(assemble, rescorer=rescorer.at_weight(0.0))
+            self._untuned = {**_PLAIN, LM_WEIGHT: rescorer.how.weight}
+            self._feature = rescorer.how.feature
         self._assemble, self._rule, self._memory = assemble, rule, _Memory(room)
 
     def __call__(self, task: Task) -> Outcome:
@@ -122,7 +130,11 @@ class Trier:
 
         def work(case: Case) -> Survey | list[str]:
             text = partial(self._text, sentence.position, case)
-            return self._survey(case, text(_PLAIN)) if points is None else list(map(text, points))
+            return (
+                self._survey(case, text(self._untuned))
+                if points is None
+                else list(map(text, points))
+            )
 
         return attempt(sentence, self._case, work)
 
@@ -144,7 +156,14 @@ class Trier:
         changes, options = as_settings(point), self._rule.loaded
         if "system_weights" in changes:
             case = replace(case, weights=changes.pop("system_weights"))
-        rescored = case.rescored(changes.pop("scale"), changes.pop("word_reward"))
+        scale, reward = changes.pop("scale"), changes.pop("word_reward")
+        weight = changes.pop(LM_WEIGHT, 0.0)
+
+        def weighed(item: Any) -> Item:
+            found: Item = reweighted(item, self._feature, weight)
+            return found
+
+        rescored = case.changed(lambda item: weighed(item).scaled(scale).with_word_reward(reward))
         rule = self._rule.declaration(rescored.evidence)
         if rule.name == "mbr" and not options.keys() & {"device", "extract"}:
             metric = resolve_metric(options.get("metric", rule.defaults["metric"]))
@@ -155,9 +174,11 @@ class Trier:
             if isinstance(forest, Forest) and forest is case.evidence and case.hypotheses is None:
                 # The scale does not change the order of derivations, so one list serves all.
                 changes["hypotheses"] = self._memory.get(
-                    (position, point["reward"]),
+                    (position, point["reward"], weight),
                     lambda: best_derivations(
-                        forest.with_word_reward(point["reward"]), k, unique=True
+                        reweighted(forest, self._feature, weight).with_word_reward(point["reward"]),
+                        k,
+                        unique=True,
                     ),
                     lambda best: 128 * len(best.sequences.symbols),  # it holds on to its search
                 )

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from forestmbr.core.errors import InputError, check_count
-from forestmbr.core.options import given
+from forestmbr.core.options import given, options_of
 from forestmbr.corpus.evaluation import Comparison, Evaluator, evaluator_for
 from forestmbr.corpus.options import Corpus
 from forestmbr.corpus.plan import Plan
@@ -21,15 +21,25 @@ from forestmbr.corpus.workers.processes import available_cores
 from forestmbr.decoding.catalog import RULES
 from forestmbr.decoding.declaration import Declaration
 from forestmbr.formats.output.progress import progress_bar
+from forestmbr.lm.options import Rescoring
 from forestmbr.metrics.bleu import BLEU
 from forestmbr.metrics.catalog import MetricLike
 from forestmbr.metrics.stretching import can_stretch
 from forestmbr.training.references import References, reference_streams
 from forestmbr.training.system_weights import Record, fit_system_weights, record_of
-from forestmbr.training.trials import MOST_BYTES, Point, Survey, Trials, Trier, as_settings
+from forestmbr.training.trials import (
+    LM_WEIGHT,
+    MOST_BYTES,
+    Point,
+    Survey,
+    Trials,
+    Trier,
+    as_settings,
+)
 
 _SCALES = (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.7, 1.0, 1.5, 2.0, 3.0, 5.0, 10.0)
 _REWARDS = (-0.8, -0.4, -0.2, -0.1, 0.0, 0.1, 0.2, 0.4, 0.8, 1.6)  # times a word's usual cost
+_LM_REWARDS = (0.5, 1.0, 2.0, 4.0, 8.0)  # to make up for what a language model charges a word
 _MOST_SWEEPS = 3
 
 
@@ -89,6 +99,8 @@ def tune(
 ) -> Tuning:
     """Search the sources' weights, the scale, the word reward and the rule's settings, in turn.
 
+    With ``rescore``, it also searches the language model's weight, unless that is given.
+
     Args:
         evidence: Any input of `decode`, not yet scaled.
         references: A line for each sentence; as in sacreBLEU, several such streams; or a `Path`
@@ -125,7 +137,7 @@ def tuned(
     Evaluator(evaluate or "bleu", [], "text")  # refuses a wrong metric before the work
 
     def alone() -> bool:
-        return plan.rule.uses_torch() or callable(plan.rule.options.get("metric"))
+        return plan.uses_torch() or callable(plan.rule.options.get("metric"))
 
     trier = Trier(*weighed(plan)[:2], MOST_BYTES // (working.jobs or available_cores()))
     bar = progress_bar(unit=" decisions", disable=None if progress else True)
@@ -173,6 +185,10 @@ class _Search:
         rows = [survey.baselines if survey else () for survey in trials.surveys]
         self.baseline = self.evaluator.best(plan.baselines, rows)
         self._axes, self._records = _axes(surveys, self.rule, self._fixed), {}
+        free = bool(plan.rescorer and plan.rescorer.how.rescore_weight is None)
+        if free and "reward" in self._axes:
+            self._axes = {LM_WEIGHT: options_of(Rescoring)[LM_WEIGHT].grid} | self._axes
+            self._axes["reward"] = sorted({*self._axes["reward"], *_LM_REWARDS})
         if (utility := plan.rule.loaded.get("metric")) is not None and not can_stretch(utility):
             self._axes.pop("length_ratio", None)
         weighs = self.rule.name != "viterbi" and self._fixed.get("weighting") != "uniform"
@@ -195,6 +211,7 @@ class _Search:
             )
         own = {name: self.rule.defaults[name] for name in self._axes if name in self.rule.defaults}
         self._start = {"scale": 1.0, "reward": 0.0} | own
+        self._start |= {LM_WEIGHT: 0.0} if LM_WEIGHT in self._axes else {}
 
     def fit(self, sentences: Sequence[int]) -> Point:
         """Return the best point that it finds for these sentences."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Literal
 
 from forestmbr.cli.options.flags import Decorator, flag, flags, together
-from forestmbr.cli.options.inputs import reading_flags
+from forestmbr.cli.options.inputs import reading_flags, rescoring_flags
 from forestmbr.core.options import Option
 from forestmbr.corpus.options import Roles, Scoring, Working
 from forestmbr.decoding.catalog import RULE, RULES, all_options
@@ -40,6 +40,7 @@ deciding_flags = together(
         rule_flags(),
         flags(Roles, "Evidence and hypotheses"),
         flags(Working, "Large corpora"),
+        rescoring_flags,
         reading_flags,
     ]
 )

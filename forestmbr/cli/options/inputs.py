@@ -12,6 +12,7 @@ from forestmbr.core.options import options_of, take
 from forestmbr.corpus.options import REFERENCES, Roles
 from forestmbr.formats.catalog import FORMAT, FORMATS, PARTICULAR
 from forestmbr.formats.options import Options
+from forestmbr.lm.options import Rescoring
 
 _FORMAT = FORMAT.but(name="format", kind=Literal[tuple(FORMATS)])
 inputs_argument = click.argument("paths", metavar="INPUT...", nargs=-1, required=True)
@@ -25,6 +26,7 @@ reading_flags = together(
     )
     for name, option in options_of(Options).items()
 )
+rescoring_flags = flags(Rescoring, "Rescoring")
 
 
 def with_inputs(command: Callable[..., None]) -> Callable[..., None]:
@@ -37,10 +39,12 @@ def with_inputs(command: Callable[..., None]) -> Callable[..., None]:
     def reading(paths: Sequence[str], format: str | None, join: Any, **others: Any) -> None:
         from forestmbr.corpus.items import Items
 
-        items = Items(paths, format, join, take(others, Options))
+        items = Items(paths, format, join, take(others, Options), take(others, Rescoring))
         beside = [*(others.get("references") or ()), *filter(None, [others.get("only")])]
         with protecting([*items.files, *beside]), items.naming_the_sentence():
             command(items, **others)
 
     join_flag = flags(Roles, "Reading", only="join")
-    return together([inputs_argument, format_flag, reading_flags, join_flag])(reading)
+    return together([inputs_argument, format_flag, reading_flags, join_flag, rescoring_flags])(
+        reading
+    )
