@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections.abc import Callable, Iterator, Mapping
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -79,6 +80,8 @@ class Hooks:
         self._beam: int = self._setting("num_beams", 1)
         self._config, self._options = model.config, options
         self._is_whisper = model.config.model_type == "whisper"
+        # Whisper may add its prompt to max_length. Releases differ, so it is asked.
+        self._lengthen = getattr(model, "_set_max_new_tokens_and_length", None)
         self._check(options.get("input_features", arguments[0] if arguments else None))
         # Greedy search passes logits, and renormalising comes after every hook.
         self._normalise = self._beam == 1 or self._setting("renormalize_logits", False)
@@ -130,14 +133,14 @@ class Hooks:
                 raise InputError("only plain beam search can be recorded: set temperature to 0")
 
     def _max_steps(self, prompt_length: int) -> int:
-        """Where the search is cut. Whisper adds its prompt to ``max_length``."""
+        """Return where the search is cut."""
         if (steps := self._setting("max_new_tokens", None)) is not None:
             return int(steps)
         length = self._setting("max_length", None)
-        if self._is_whisper:
-            positions = self._config.max_target_positions
-            prompt = min(positions // 2 - 1, prompt_length)
-            length = min((length or _DEFAULT_STEPS) + prompt, positions)
+        if self._lengthen is not None:
+            limits = SimpleNamespace(max_length=length or _DEFAULT_STEPS, max_new_tokens=None)
+            self._lengthen(self._config, torch.empty(1, prompt_length), limits)
+            length = limits.max_length
         elif length is None:
             positions = getattr(self._config, "max_position_embeddings", None)
             length = min(prompt_length + _DEFAULT_STEPS, positions or math.inf)

@@ -177,6 +177,7 @@ def whisper():
     sizes = {"num_mel_bins": 4, "max_source_positions": 10, "max_target_positions": 16}
     options = tiny.bart_like(init_std=0.3, bos_token_id=1, begin_suppress_tokens=None, **sizes)
     model = hf.WhisperForConditionalGeneration(hf.WhisperConfig(**options)).eval()
+    model.generation_config.max_length = 16
     return model
 
 
@@ -204,23 +205,22 @@ def test_whisper_samples_at_any_temperature_and_is_refused(whisper, temperature,
 
 @pytest.mark.parametrize("beam", [1, 3])
 @pytest.mark.parametrize(
-    ("options", "steps"),
+    "options",
     [
-        ({"max_length": 6}, 6),
-        ({"max_length": 6, "temperature": 0.0, "decoder_input_ids": [[0, 3, 3, 3]] * 2}, 6),
-        ({"max_length": 6, "decoder_input_ids": [[0] + [3] * 8] * 2}, 4),
-        ({"max_length": 99, "return_dict_in_generate": True, "output_scores": True}, 15),
-        ({}, 15),
+        {"max_length": 6},
+        {"max_length": 6, "temperature": 0.0, "decoder_input_ids": [[0, 3, 3, 3]] * 2},
+        {"max_length": 11, "decoder_input_ids": [[0] + [3] * 8] * 2},
+        {"max_length": 16, "return_dict_in_generate": True, "output_scores": True},
+        {},
     ],
 )
-def test_whisper_is_cut_where_its_history_is(whisper, beam, options, steps):
+def test_whisper_is_cut_where_its_history_is(whisper, beam, options):
     options = {k: torch.tensor(v) if isinstance(v, list) else v for k, v in options.items()}
     with fm.nmt.record(whisper, tiny.tokenizer()) as histories:
         output = whisper.generate(
             torch.randn(2, 4, 20), num_beams=beam, suppress_tokens=[0, 1], **options
         )
     rows = output.sequences[:, 1:] if "output_scores" in options else output
-    assert rows.shape == (2, steps)
     assert [list(h.prefix(h.best_finished()[0])) for h in histories] == rows.tolist()
 
 
