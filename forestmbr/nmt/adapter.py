@@ -1,34 +1,38 @@
 """A transformers model as a `StepModel`: it encodes once and computes each prefix once."""
 
-import inspect
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import torch
-from transformers import DynamicCache, EncoderDecoderCache
-from transformers.modeling_outputs import BaseModelOutput
+import transformers
 
 from forestmbr.core.arrays import Floats
 from forestmbr.core.errors import InputError, check_count
 from forestmbr.core.history import BeamHistory
-from forestmbr.nmt.attention_states import PADDING, AttentionStates, cache_of, tensors_of
 from forestmbr.nmt.generation import check_resumable, check_unsampled
+from forestmbr.nmt.model_inputs import ONE_ROW, ModelInputs, Request
 from forestmbr.nmt.recording import Hooks, setting_finder
+from forestmbr.nmt.routes import Groups, Route
 from forestmbr.nmt.spelling import Spelling
-from forestmbr.nmt.step_model import Continuations, Prefix
+from forestmbr.nmt.step_model import Continuations
 from forestmbr.nmt.topk import best_entries
+from forestmbr.nmt.trials import resuming, searching
 
-_MAX_ROWS = 256  # in one forward pass
-_ONE_ROW: dict[str, Any] = {
-    "num_beams": 1,
-    "num_return_sequences": 1,
-    "length_penalty": 1.0,
-    "early_stopping": False,
-}
-Request = tuple[int, Prefix]
+_FOR_ANY_ROWS = (
+    transformers.ForcedBOSTokenLogitsProcessor,
+    transformers.ForcedEOSTokenLogitsProcessor,
+    transformers.LogitNormalization,
+    transformers.MinLengthLogitsProcessor,
+    transformers.MinNewTokensLengthLogitsProcessor,
+    transformers.NoBadWordsLogitsProcessor,
+    transformers.NoRepeatNGramLogitsProcessor,
+    transformers.SuppressTokensAtBeginLogitsProcessor,
+    transformers.SuppressTokensLogitsProcessor,
+)
+"""Any other processor may hold something for each row that it was made for, so it gets one."""
 
 
 class TransformersModel:
@@ -41,8 +45,6 @@ class TransformersModel:
     def __init__(
         self, model: Any, tokenizer: Any, inputs: Mapping[str, torch.Tensor], **options: Any
     ) -> None:
-        if "input_ids" not in inputs:
-            raise InputError("only a model that reads text can resume prefixes")
         check_unsampled(options)
         self._given = options
         self._model, self._options = model, {"do_sample": False, **options}
@@ -54,26 +56,8 @@ class TransformersModel:
                 *(options.get("stopping_criteria") or []),
                 at_line_end,
             ]
-        self._ids = inputs["input_ids"].to(model.device)
-        self._mask = inputs.get("attention_mask", torch.ones_like(self._ids)).to(model.device)
-        self._encoded: torch.Tensor | None = None
-        if model.config.is_encoder_decoder:
-            with torch.no_grad():
-                output = model.get_encoder()(input_ids=self._ids, attention_mask=self._mask)
-            self._encoded = output.last_hidden_state
-        elif not self._mask[:, -1].all():
-            raise InputError('a decoder-only model needs a prompt, and padding_side="left"')
-        accepted = inspect.signature(model.forward).parameters
-        self._cache_keyword = "cache" if "cache" in accepted else "past_key_values"
-        # Other decoders count a cache's slots to find the position, so padding would shift it.
-        self._takes_positions = self._encoded is None and "position_ids" in accepted
-        self._pads = self._takes_positions or hasattr(
-            model.config, "relative_attention_num_buckets"
-        )
-
-        self._states, self._cross_states = AttentionStates(), list[torch.Tensor]()
-        self._paths: dict[Request, list[int]] = {}  # the slots of a prefix, its prompt included
-        prompts, processors, configuration = self._prepared(slice(None))
+        self._inputs = ModelInputs(model, inputs)
+        prompts, processors, configuration = self._prepared(self._inputs.of(slice(None)))
         self._prompts: list[list[int]] = prompts.tolist()
         self._is_processed = bool(processors)
         ends = configuration.eos_token_id
@@ -83,9 +67,21 @@ class TransformersModel:
 
     def search(self, *, discarded: int | None = None, resumable: bool = True) -> list[BeamHistory]:
         """Run ``generate`` and record it. If ``resumable``, its decoder states are kept."""
-        options = self._keeping_states(self._options) if resumable else self._options
-        hooks = Hooks(self._model, (), options, discarded)
-        return hooks.histories(self.spelling, self._generate(slice(None), **hooks.options))
+        options = self._options | {"max_new_tokens": self.max_steps, "max_length": None}
+        if not searching(self._inputs).caches:
+            options |= {"use_cache": False, "cache_implementation": None}
+        if self._padding_is_harmless:
+            options = self._route.keeping(options) if resumable else options
+            searches = [(self._inputs.of(slice(None)), options)]
+        else:
+            sentences = range(len(self._inputs))
+            searches = [(self._inputs.alone(n), options | self._own_options(n)) for n in sentences]
+        histories: list[BeamHistory] = []
+        for arguments, options in searches:
+            hooks = Hooks(self._model, (), options, discarded)
+            output = self._inputs.generate(**arguments, **hooks.options)
+            histories += hooks.histories(self.spelling, output, len(histories))
+        return histories
 
     def symbols(self, tokens: Iterable[int]) -> Mapping[int, str]:
         return self.spelling.symbols(tokens)
@@ -93,14 +89,12 @@ class TransformersModel:
     @torch.no_grad()
     def pooled_inputs(self) -> Floats:
         """For each input, the mean of the encoder's last states, or else of the prompt's."""
-        states = self._encoded
-        if states is None:
-            inputs = {"input_ids": self._ids, "attention_mask": self._mask}
-            if self._takes_positions:
-                inputs["position_ids"] = (self._mask.cumsum(1) - 1).clamp(min=0)
-            states = self._model.base_model(**inputs).last_hidden_state
-        mask = self._mask[..., None]
-        return ((states.float() * mask).sum(1) / mask.sum(1)).cpu().double().numpy()
+        inputs = self._inputs
+        if self._padding_is_harmless:
+            means = self._pooled(inputs.of(slice(None)))
+        else:
+            means = torch.cat([self._pooled(inputs.alone(n)) for n in range(len(inputs))])
+        return means.cpu().double().numpy()
 
     @torch.no_grad()
     def continuations(self, prefixes: Sequence[Request], k: int) -> list[Continuations]:
@@ -114,137 +108,69 @@ class TransformersModel:
         return [found[request] for request in prefixes]
 
     @torch.no_grad()
-    def log_probs(
-        self, prefixes: Sequence[Request]
-    ) -> Iterator[tuple[list[Request], torch.Tensor]]:
+    def log_probs(self, prefixes: Sequence[Request]) -> Groups:
         """Yield groups of the prefixes, with a row over the whole vocabulary for each."""
         self._check(prefixes)
-        if not self._paths:
-            first_step = _ONE_ROW | {"stopping_criteria": [_stop]}
-            self._generate(slice(None), **self._keeping_states(self._options | first_step))
-        ancestors = set()
-        for sentence, prefix in prefixes:
-            while prefix and (sentence, prefix := prefix[:-1]) not in self._paths:
-                ancestors.add((sentence, prefix))
-        for _, level in itertools.groupby(sorted(ancestors, key=_depth), _depth):
-            for group in self._groups(level):
-                self._forward(group)
-        for group in self._groups(set(prefixes)):
-            yield group, self._processed(group, self._forward(group))
+        for group, logits in self._route.logits(set(prefixes)):
+            yield group, self._processed(group, logits)
+
+    @cached_property
+    def _route(self) -> Route:
+        return resuming(self._inputs).route(self._inputs, self._inputs.unpadded(self._prompts))
+
+    @cached_property
+    def _padding_is_harmless(self) -> bool:
+        lengths = self._inputs.lengths
+        return (
+            not lengths or min(lengths) == len(self._prompts[0]) or searching(self._inputs).batches
+        )
 
     def _check(self, prefixes: Sequence[Request]) -> None:
         check_resumable(self._given)
         # On a GPU, a token that has no embedding would spoil the device for the whole process.
-        size = self._model.get_output_embeddings().out_features
+        size, count = resuming(self._inputs).vocabulary, len(self._inputs)
         for sentence, prefix in prefixes:
-            if not 0 <= sentence < len(self._ids):
-                raise InputError(f"there is no input {sentence}: the model holds {len(self._ids)}")
+            if not 0 <= sentence < count:
+                raise InputError(f"there is no input {sentence}: the model holds {count}")
             if prefix and not 0 <= min(prefix) <= max(prefix) < size:
                 raise InputError(
                     f"input {sentence}: a prefix has tokens outside this model's {size:,}; "
                     "is its history another model's?"
                 )
 
-    def _generate(self, rows: slice, **options: Any) -> Any:
-        inputs = {"input_ids": self._ids[rows], "attention_mask": self._mask[rows]}
-        if self._encoded is not None:
-            inputs["encoder_outputs"] = BaseModelOutput(self._encoded[rows])  # type: ignore
-        return self._model.generate(**inputs, **self._options | options)
+    def _pooled(self, arguments: dict[str, Any]) -> torch.Tensor:
+        mask, encoded = arguments.get("attention_mask"), arguments.get("encoder_outputs")
+        if self._inputs.takes_positions and mask is not None:
+            arguments["position_ids"] = (mask.cumsum(1) - 1).clamp(min=0)
+        states: torch.Tensor = (encoded or self._model.base_model(**arguments))[0].float()
+        if mask is None:
+            return states.mean(1)
+        weights: torch.Tensor = mask[..., None]
+        return (states * weights).sum(1) / weights.sum(1)
 
-    def _prepared(self, rows: slice, **options: Any) -> Any:
-        """The prompts, logits processors and configuration that generate() makes for these rows."""
-        return self._generate(rows, **_ONE_ROW, custom_generate=_preparations, **options)
+    def _prepared(self, arguments: dict[str, Any], **options: Any) -> Any:
+        """The prompts, logits processors and configuration that generate() makes for some rows."""
+        options = self._options | ONE_ROW | options
+        return self._inputs.generate(**arguments, **options, custom_generate=_preparations)
+
+    def _own_options(self, sentence: int) -> dict[str, Any]:
+        """What changes when a sentence is taken out of its batch."""
+        allowed = self._options.get("prefix_allowed_tokens_fn")
+        return {"prefix_allowed_tokens_fn": allowed and partial(_allowed_for, allowed, sentence)}
 
     @cached_property
-    def _processors(self) -> list[Any]:
-        """Each sentence's own logits processors, since some of them hold the batch's inputs."""
-        processors, allowed = [], self._options.get("prefix_allowed_tokens_fn")
-        for sentence in range(len(self._ids)):
-            own = allowed and partial(_allowed_for, allowed, sentence)
-            rows = slice(sentence, sentence + 1)
-            processors.append(self._prepared(rows, prefix_allowed_tokens_fn=own)[1])
-        return processors
+    def _processors(self) -> list[tuple[list[int], Any]]:
+        """Each sentence's prompt as it was searched, and its own logits processors.
 
-    def _keeping_states(self, options: dict[str, Any]) -> dict[str, Any]:
-        """Options under which a search fills a cache of ours, and each step is copied from it."""
-        own, cross = DynamicCache(), DynamicCache()
-
-        def keep(input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
-            beam, start = len(input_ids) // len(self._ids), len(self._prompts[0])
-            if not self._paths:
-                self._keep_prompts(own, cross, beam)
-            prefixes = map(tuple, input_ids[:, start:].tolist())
-            self._keep(own, [(row // beam, prefix) for row, prefix in enumerate(prefixes)])
-            return scores
-
-        return options | {
-            self._cache_keyword: own if self._encoded is None else EncoderDecoderCache(own, cross),
-            "logits_processor": [*(options.get("logits_processor") or []), keep],
-            "use_cache": True,
-            "cache_implementation": None,
-        }
-
-    def _keep_prompts(self, own: DynamicCache, cross: DynamicCache, beam: int) -> None:
-        for sentence, prompt in enumerate(self._prompts):
-            length = int(self._mask[sentence].sum()) if self._encoded is None else len(prompt)
-            slots = self._states.add(own, [sentence * beam] * length, list(range(-length, 0)))
-            self._paths[sentence, ()] = list(slots)
-        if self._encoded is not None:
-            self._cross_states = [tensor[::beam].contiguous() for tensor in tensors_of(cross)]
-
-    def _keep(self, cache: DynamicCache, requests: list[Request]) -> None:
-        """Store the last position of each row that is new. Rows that are only padding are not."""
-        new = {
-            (sentence, prefix): row
-            for row, (sentence, prefix) in enumerate(requests)
-            if (sentence, prefix) not in self._paths and (sentence, prefix[:-1]) in self._paths
-        }
-        slots = self._states.add(cache, list(new.values()), [-1] * len(new)) if new else ()
-        for (sentence, prefix), slot in zip(new, slots, strict=True):
-            self._paths[sentence, prefix] = [*self._paths[sentence, prefix[:-1]], slot]
-
-    def _groups(self, requests: Iterable[Request]) -> Iterable[list[Request]]:
-        """Batches whose rows can share a forward pass."""
-
-        def length(request: Request) -> int:
-            return 0 if self._pads else len(self._past(*request))
-
-        for _, alike in itertools.groupby(sorted(sorted(requests), key=length), length):
-            while group := list(itertools.islice(alike, _MAX_ROWS)):
-                yield group
-
-    def _past(self, sentence: int, prefix: Prefix) -> list[int]:
-        return self._paths[sentence, prefix[:-1]] if prefix else self._paths[sentence, ()][:-1]
-
-    def _forward(self, requests: list[Request]) -> torch.Tensor:
-        """Feed each prefix's last token, after the stored states of those before it."""
-        device = self._model.device
-        pasts = [self._past(*request) for request in requests]
-        width = max(map(len, pasts))
-        filled = np.array([[PADDING] * (width - len(past)) + past for past in pasts], np.int64)
-        slots = torch.from_numpy(filled).to(device)
-        positions = torch.tensor([[len(past)] for past in pasts], device=device)
-        mask = (torch.arange(width + 1, device=device) >= width - positions).long()
-        last = [[(prefix or self._prompts[sentence])[-1]] for sentence, prefix in requests]
-        tokens, own = torch.tensor(last, device=device), self._states.cache(slots)
-        inputs: dict[str, Any]
-        if self._encoded is None:
-            inputs = {"input_ids": tokens, "attention_mask": mask, self._cache_keyword: own}
-            if self._takes_positions:
-                inputs["position_ids"] = positions
-        else:
-            rows = torch.tensor([sentence for sentence, _ in requests], device=device)
-            cross = cache_of([tensor.index_select(0, rows) for tensor in self._cross_states])
-            inputs = {
-                "decoder_input_ids": tokens,
-                "decoder_attention_mask": mask,
-                "encoder_outputs": (self._encoded[rows],),
-                "attention_mask": self._mask[rows],
-                self._cache_keyword: EncoderDecoderCache(own, cross),
-            }
-        logits: torch.Tensor = self._model(**inputs, use_cache=True).logits
-        self._keep(own, requests)
-        return logits[:, -1].float()
+        Some processors hold the batch's inputs.
+        """
+        inputs, padded = self._inputs, self._padding_is_harmless
+        prompts = self._prompts if padded else inputs.unpadded(self._prompts)
+        rows = (
+            inputs.of(slice(n, n + 1)) if padded else inputs.alone(n) for n in range(len(inputs))
+        )
+        processors = [self._prepared(row, **self._own_options(n))[1] for n, row in enumerate(rows)]
+        return list(zip(prompts, processors, strict=True))
 
     def _processed(self, requests: list[Request], logits: torch.Tensor) -> torch.Tensor:
         """Apply the logits processors, and return the next tokens' scores.
@@ -252,9 +178,19 @@ class TransformersModel:
         As in generate(), greedy search processes logits and beam search log probabilities.
         """
         scores = logits if self._greedy else logits.log_softmax(-1)
-        for row, (sentence, prefix) in enumerate(requests if self._is_processed else ()):
-            ids = torch.tensor([[*self._prompts[sentence], *prefix]], device=scores.device)
-            scores[row] = self._processors[sentence](ids, scores[row : row + 1])[0]
+        if self._is_processed:
+            rows = [[*self._processors[sentence][0], *prefix] for sentence, prefix in requests]
+            flat = np.fromiter(itertools.chain.from_iterable(rows), np.int64)
+            ids, first = torch.from_numpy(flat).to(scores.device), 0
+            kinds = zip((sentence for sentence, _ in requests), map(len, rows), strict=True)
+            for (sentence, length), alike in itertools.groupby(kinds):
+                count = len(list(alike))
+                own, ids = ids[: count * length].view(count, length), ids[count * length :]
+                part, first = scores[first : first + count], first + count
+                for processor in self._processors[sentence][1]:
+                    size = count if type(processor) in _FOR_ANY_ROWS else 1
+                    for some_ids, some in zip(own.split(size), part.split(size), strict=True):
+                        some.copy_(processor(some_ids, some))
         return scores.log_softmax(-1) if self._greedy else scores
 
 
@@ -269,13 +205,5 @@ def _allowed_for(allowed: Any, sentence: int, _: int, input_ids: torch.Tensor) -
     return allowed(sentence, input_ids)
 
 
-def _depth(request: Request) -> int:
-    return len(request[1])
-
-
 def _ends_with(tokens: torch.Tensor, input_ids: torch.Tensor, *_: Any, **__: Any) -> torch.Tensor:
     return torch.isin(input_ids[:, -1], tokens)
-
-
-def _stop(input_ids: torch.Tensor, scores: Any, **_: Any) -> torch.Tensor:
-    return torch.ones(len(input_ids), dtype=torch.bool, device=input_ids.device)

@@ -25,16 +25,16 @@ class AttentionStates:
         row, position = torch.tensor([rows, positions], device=tensors[0].device)
         parts = [t[row.to(t.device), :, position.to(t.device)] for t in tensors]
         start, self._size = self._size, self._size + len(rows)
-        if not self._tables or self._size > len(self._tables[0]):
-            longer = [part.new_empty((4 * self._size, *part.shape[1:])) for part in parts]
-            for new, old in zip(longer, self._tables, strict=False):
-                new[:start] = old[:start]
-            self._tables = longer
+        self._tables = self._tables or [part[:0] for part in parts]
+        if self._size > len(self._tables[0]):
+            for n, old in enumerate(self._tables):  # one at a time, so that few exist twice
+                self._tables[n] = old.new_empty((self._size + self._size // 4, *old.shape[1:]))
+                self._tables[n][:start] = old[:start]
         for table, part in zip(self._tables, parts, strict=True):
             table[start : self._size] = part
         return range(start, self._size)
 
-    def cache(self, slots: torch.Tensor) -> DynamicCache:
+    def cache(self, slots: torch.Tensor) -> Any:
         """A cache with these slots, a matrix of rows by positions."""
         tables, wanted = self._tables if slots.numel() else [], slots.flatten()
         flat = (table.index_select(0, wanted.to(table.device)) for table in tables)
@@ -49,8 +49,9 @@ def tensors_of(cache: Any) -> list[torch.Tensor]:
     return tensors
 
 
-def cache_of(tensors: Sequence[torch.Tensor]) -> DynamicCache:
-    cache = DynamicCache()
+def cache_of(tensors: Sequence[torch.Tensor]) -> Any:
+    cache: Any = DynamicCache()
     for layer, (keys, values) in enumerate(zip(tensors[::2], tensors[1::2], strict=True)):
-        cache.update(keys, values, layer)
+        cache.update(keys[:, :, :0], values[:, :, :0], layer)  # it would copy what it is given
+        cache.layers[layer].keys, cache.layers[layer].values = keys, values
     return cache

@@ -65,9 +65,9 @@ class GaussianPolicy(Trainable):
         drawn in pairs on opposite sides of the mean, which cancels most of the noise.
         """
         means, deviations, baselines = self(self._checked(states))
-        noise = torch.from_numpy(random.standard_normal((pairs, *means.shape))).to(means)
+        noise = _like(means, random.standard_normal((pairs, *means.shape)))
         actions = (means + deviations * torch.cat([noise, -noise])).detach()
-        rewards = torch.from_numpy(reward(self._as_weights(actions))).to(means)
+        rewards = _like(means, reward(self._as_weights(actions)))
         log_density = -((actions - means) ** 2 / (2 * deviations**2) + deviations.log()).sum(-1)
         advantages = rewards - baselines
         surrogate: Tensor = (advantages.square() - advantages.detach() * log_density).mean()
@@ -79,13 +79,18 @@ class GaussianPolicy(Trainable):
         return weights
 
     def _checked(self, states: ArrayLike) -> Tensor:
-        tensor = torch.tensor(np.asarray(states)).to(self.centre)
+        tensor = _like(self.centre, states)
         if tensor.shape[1:] != self.centre.shape:
             raise InputError(
                 f"the policy reads states of width {len(self.centre)}, but these have the shape "
                 f"{tuple(tensor.shape)}; it serves only the model that it was trained with"
             )
         return tensor
+
+
+def _like(tensor: Tensor, values: ArrayLike) -> Tensor:
+    """Round on the host, since a device may have no float64."""
+    return torch.tensor(np.asarray(values), dtype=tensor.dtype).to(tensor.device)
 
 
 def _two_layers(inputs: int, outputs: int) -> nn.Module:

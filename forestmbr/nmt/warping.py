@@ -10,6 +10,7 @@ import transformers
 from forestmbr.core.errors import InputError
 from forestmbr.nmt.adapter import TransformersModel
 from forestmbr.nmt.generation import WARPERS
+from forestmbr.nmt.model_inputs import Request
 from forestmbr.nmt.sampling import Draw, Drawn, Draws
 
 _ROWS = 64  # draws at once, each with a row as wide as the vocabulary
@@ -29,15 +30,22 @@ def warped_draw(
 
     def draw(live: Sequence[Drawn]) -> Draws:
         times = {drawn[:2]: drawn.times for drawn in live}
-        found = {}
+        found: dict[Request, list[tuple[int, float, int]]] = {request: [] for request in times}
         for group, log_probs in model.log_probs(list(times)):
             shares = warpers(None, log_probs.clone()).softmax(-1)
-            for request, own, row in zip(group, log_probs, shares, strict=True):
-                tokens = torch.cat(list(_tokens(row, times[request], generators[request[0]])))
-                tokens, counts = torch.unique(tokens, return_counts=True)
-                columns = tokens.tolist(), own[tokens].tolist(), counts.tolist()
-                found[request] = list(zip(*columns, strict=True))
-        return [found[request] for request in times]
+            if shares.isnan().any():
+                raise InputError("the generation options leave no token to draw")
+            parts = [
+                part + n * shares.shape[1]
+                for n, (request, row) in enumerate(zip(group, shares, strict=True))
+                for part in _tokens(row, times[request], generators[request[0]])
+            ]
+            places, counts = torch.unique(torch.cat(parts), return_counts=True)
+            columns = places.tolist(), log_probs.flatten()[places].tolist(), counts.tolist()
+            for place, log_prob, count in zip(*columns, strict=True):
+                n, token = divmod(place, shares.shape[1])
+                found[group[n]].append((token, log_prob, count))
+        return list(found.values())
 
     return draw
 
@@ -48,8 +56,6 @@ def _tokens(shares: torch.Tensor, times: int, generator: torch.Generator) -> Ite
     One draw a row is a race among the tokens, which a batch's rounding hardly ever sways. Several
     draws from one row would go by running sums, where rounding moves every rare token.
     """
-    if shares.isnan().any():
-        raise InputError("the generation options leave no token to draw")
     for start in range(0, times, _ROWS):
         rows = shares.expand(min(_ROWS, times - start), -1)
         yield torch.multinomial(rows, 1, generator=generator)

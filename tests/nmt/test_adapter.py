@@ -4,7 +4,9 @@ import transformers as hf
 
 from forestmbr import InputError
 from forestmbr.nmt.adapter import TransformersModel
+from forestmbr.nmt.sampling import Drawn
 from forestmbr.nmt.topk import best_entries
+from forestmbr.nmt.warping import warped_draw
 from tests.nmt import tiny
 
 PREFIXES = [(2, (8, 9, 5, 4, 13, 14)), (0, ()), (1, (10,)), (0, (10, 11, 6)), (1, (10,))]
@@ -52,6 +54,24 @@ def test_resuming_applies_the_logits_processors(family):
     assert expected[0, 14] == -torch.inf
     row = model.continuations([(2, prefix)], len(tiny.PIECES))[0]
     assert_best([pair for pair in row if pair[1] > -torch.inf], expected[0])
+
+
+@pytest.mark.parametrize("family", ["marian", "gpt2"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"repetition_penalty": 1.4, "min_new_tokens": 3},
+        {"encoder_no_repeat_ngram_size": 1, "sequence_bias": [[[8, 9], 2.0]]},
+        {"no_repeat_ngram_size": 1, "bad_words_ids": [[9, 5]], "renormalize_logits": True},
+    ],
+)
+def test_resumed_rows_are_processed_as_they_were_in_the_search(family, options):
+    model = adapted(family, **options)
+    for sentence, history in enumerate(model.search()):
+        asked = [(sentence, history.prefix(h)[:-1]) for h in range(len(history))]
+        rows = map(dict, model.continuations(asked, len(tiny.PIECES)))
+        found = [row[token] for row, token in zip(rows, history.tokens, strict=True)]
+        assert found == pytest.approx(history.log_probs, abs=1e-4)
 
 
 def test_each_sentence_resumes_under_its_own_constraints():
@@ -105,3 +125,29 @@ def test_pooled_inputs_ignore_padding(family):
 def test_another_batchs_or_models_prefixes_are_refused(asked, message):
     with pytest.raises(InputError, match=message):
         adapted("t5").continuations([asked], 2)
+
+
+class _Transfers(torch.overrides.TorchFunctionMode):
+    """Counts the calls that would copy to or from a device."""
+
+    count = 0
+
+    def __torch_function__(self, function, types, arguments=(), options=None):
+        names = "tensor", "as_tensor", "new_tensor", "to", "cpu", "tolist", "item", "numpy"
+        self.count += getattr(function, "__name__", "") in (*names, "__bool__", "__int__")
+        return function(*arguments, **options or {})
+
+
+@pytest.mark.parametrize("family", ["t5", "gpt2"])
+@pytest.mark.parametrize("warped", [False, True])
+def test_more_rows_take_no_more_transfers(family, warped):
+    counts = []
+    for rows in 2, 16:
+        model = adapted(family, encoder_repetition_penalty=1.3, suppress_tokens=[3])
+        model.continuations([(0, ())], 1)
+        live = [Drawn(0, (token,), 1, 0.0) for token in range(4, 4 + rows)]
+        draw = warped_draw(model, [0], {"top_k": 3}, "cpu") if warped else None
+        with _Transfers() as transfers:
+            draw(live) if warped else model.continuations([each[:2] for each in live], 3)
+        counts.append(transfers.count)
+    assert 0 < counts[0] == counts[1]
