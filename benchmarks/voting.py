@@ -20,10 +20,12 @@ from rapidfuzz.distance import Levenshtein
 import forestmbr as fm
 from benchmarks.corpora import PEAK, run
 from benchmarks.timing import peer_data, report
+from forestmbr.corpus.evaluation import Evaluator
 from forestmbr.decoding import reliability
 from forestmbr.decoding.search import voting
 
 SETS = "dev-clean", "dev-other"
+CER = "cer:whitespace=false"
 AUTO = {"rule": "word-error", "system_weights": "auto"}
 
 
@@ -143,6 +145,40 @@ def translation(_):
     report("BLEU of MBR", ["Set", "Systems", "Equal weights", "`auto`", "Difference"], rows)
 
 
+def characters(_):
+    """Voting by character on Chinese. Nothing is tuned; the lines are those of `translation`."""
+    root, rows = peer_data() / "wmt/wmt24.en-zh", []
+    systems = {path.name: lines(path)[1::2] for path in sorted((root / "systems").iterdir())}
+    references = lines(root / "refA.txt")[1::2]
+    judges = [Evaluator(m, [references], "text") for m in ("bleu:tokenize=zh", "chrf", CER)]
+    counts = draws(len(references))
+
+    def scores(texts):
+        totals = ((j, counts @ list(map(j.statistics, range(len(texts)), texts))) for j in judges)
+        return [np.array(list(map(judge.score, own))) for judge, own in totals]
+
+    lists = [fm.Candidates(texts, systems=systems) for texts in zip(*systems.values(), strict=True)]
+    voting = {"rule": "word-error", "by_character": True}
+    methods = {
+        "`word-error --by-character`": voting,
+        "the same, with `--by-spelling`": voting | {"by_spelling": True},
+        "the same, with `auto` weights": voting | {"system_weights": "auto"},
+        "`word-error`": {"rule": "word-error"},
+        "`mbr`, `char-edits`": {"metric": "char-edits:whitespace=false"},
+        "`mbr`, BLEU": {"metric": "bleu:tokenize=zh"},
+    }
+    found = {
+        method: scores([each.text for each in fm.decode(lists, jobs=1, **options)])
+        for method, options in methods.items()
+    }
+    found["the best system"] = max(map(scores, systems.values()), key=lambda own: own[0][0])
+    first = next(iter(found.values()))
+    for method, own in found.items():
+        rows.append([method, *(f"{score[0]:.2f}" for score in own), *map(against, own, first)])
+    names = "BLEU", "chrF", "CER"
+    report("wmt24.en-zh", ["Method", *names, *(f"{n} less the first" for n in names)], rows)
+
+
 def with_copies(systems, bleu):
     """Each copy drops one word in 50, or one character if there are no spaces."""
     worst = min(systems.values(), key=lambda texts: bleu.corpus_score(texts, None).score)
@@ -176,6 +212,6 @@ def cost(folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        for part in speech, translation, cost:
+        for part in speech, translation, characters, cost:
             if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
                 part(Path(scratch))

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
     from forestmbr.core.candidates import Candidates
     from forestmbr.core.forest import Forest
     from forestmbr.corpus.items import Items
+    from forestmbr.metrics.protocols import Metric
 
+_ORACLES = "bleu", "chrf", "wer", "cer"
 # Widths are fixed, so that each row can be printed as soon as it is known.
 _COLUMNS = {
     "id": ("<8", ""),
@@ -29,7 +31,7 @@ _COLUMNS = {
     "entropy": (">8", ".3f"),
     "expected_length": (">15", ".3f"),
     "density": (">9", ".1f"),
-    "oracle_bleu": (">11", ".2f"),
+    **{f"oracle_{name}": (">11", ".2f") for name in _ORACLES},
     "viterbi_score": (">13", ".3f"),
     "viterbi": ("", ""),
 }
@@ -37,18 +39,34 @@ _COLUMNS = {
 
 @click.command(cls=Sectioned)
 @references_flag
+@click.option(
+    "--evaluate",
+    metavar="NAME",
+    help="The oracle's metric: bleu, chrf, wer or cer, with its options.  [default: bleu]",
+)
 @json_flag
 @output_flag
 @with_inputs
-def stats(inputs: Items, references: Sequence[str] | None, as_json: bool, output: str) -> None:
+def stats(
+    inputs: Items,
+    references: Sequence[str] | None,
+    evaluate: str | None,
+    as_json: bool,
+    output: str,
+) -> None:
     """Show size, log Z, entropy, expected length and the best text.
 
-    With references, also the oracle's sentence BLEU and the density: the words on all edges for
+    With references, also the oracle's sentence score and the density: the words on all edges for
     each word of a reference.
     """
     from forestmbr.corpus.inputs import aligned, common_length
     from forestmbr.formats.scan.source import read_lines
+    from forestmbr.metrics.catalog import resolve_metric
 
+    if evaluate and not references:
+        raise fm.InputError("--evaluate needs --references")
+    if (metric := resolve_metric(evaluate or "bleu")).name.lower() not in _ORACLES:
+        raise fm.InputError(f"an oracle is by bleu, chrf, wer or cer, not {evaluate}")
     common_length(references or ())
     streams, oracles, bests = list(map(read_lines, references or ())), [], []
     parallel = {"references": zip(*streams, strict=False)} if streams else {}
@@ -56,7 +74,7 @@ def stats(inputs: Items, references: Sequence[str] | None, as_json: bool, output
         for number, (evidence, beside) in enumerate(aligned(inputs, parallel)):
             record = _describe(evidence)
             if streams:
-                record |= _against(evidence, beside["references"])
+                record |= _against(evidence, beside["references"], metric)
                 oracles.append(record["oracle"])
                 bests.append(record["viterbi"])
             if as_json:
@@ -70,16 +88,20 @@ def stats(inputs: Items, references: Sequence[str] | None, as_json: bool, output
         from forestmbr.corpus.evaluation import Evaluator
 
         outputs = {"viterbi": bests, "oracle": oracles}
-        click.echo(Evaluator("bleu", streams, evidence.units).compare(outputs), err=True)
+        click.echo(Evaluator(metric, streams, evidence.units).compare(outputs), err=True)
 
 
-def _against(evidence: Forest | Candidates, references: Sequence[str]) -> dict[str, Any]:
+def _against(
+    evidence: Forest | Candidates, references: Sequence[str], metric: Metric
+) -> dict[str, Any]:
     from forestmbr.inference.evidence import as_forest
 
-    oracle, words = fm.oracle(evidence, references), as_forest(evidence).graph.word_counts.sum()
+    oracle = fm.oracle(evidence, references, metric=metric)
+    words, name = as_forest(evidence).graph.word_counts.sum(), metric.name.lower()
     length = sum(len(text.split()) for text in references) / len(references)
     density = float(words / max(length, 1))
-    return {"density": density, "oracle_bleu": 100 * oracle.gain, "oracle": oracle.text}
+    score = oracle.risk if name in ("wer", "cer") else oracle.gain
+    return {"density": density, f"oracle_{name}": 100 * score, "oracle": oracle.text}
 
 
 def _describe(evidence: Forest | Candidates) -> dict[str, Any]:

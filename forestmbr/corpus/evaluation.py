@@ -22,9 +22,9 @@ from forestmbr.metrics.answers import Extractor, canonical
 from forestmbr.metrics.bleu import BLEU
 from forestmbr.metrics.catalog import MetricLike, resolve_metric
 from forestmbr.metrics.chrf import CHRF
-from forestmbr.metrics.error_rates import WER
+from forestmbr.metrics.error_rates import CER, WER
 from forestmbr.metrics.exact import Exact
-from forestmbr.metrics.splitting import Words
+from forestmbr.metrics.splitting import Splitter, Words
 
 
 class Result(NamedTuple):
@@ -54,7 +54,7 @@ class Comparison:
 
 
 class Evaluator:
-    """Corpus BLEU, chrF, WER or accuracy. Each stream of references has a line a sentence."""
+    """Corpus BLEU, chrF, WER, CER or accuracy. Each stream of references has a line a sentence."""
 
     def __init__(
         self,
@@ -110,7 +110,11 @@ def evaluator_for(
 ) -> Evaluator:
     """Judge a rule's outputs by the metric or, without one, as suits it: a vote by accuracy."""
     own, extract = rule.loaded.get("metric"), rule.loaded.get("extract")
-    usual = own if isinstance(own, Exact) else "exact" if extract else RULES[name].evaluate
+    usual: MetricLike = (
+        own if isinstance(own, Exact) else "exact" if extract else RULES[name].evaluate
+    )
+    if rule.options.get("by_character"):
+        usual = CER(whitespace=False)
     return Evaluator(metric or usual, references, units, extract)
 
 
@@ -119,11 +123,13 @@ def _corpus_metric(metric: object, units: Units, extract: Extractor | None) -> A
         return _Accuracy(metric, extract)
     if isinstance(metric, CHRF):
         return sacrebleu.CHRF(**asdict(metric))
+    if isinstance(metric, CER):
+        return _CorpusWER(metric.splitter, "CER")
     if not isinstance(metric, BLEU | WER):
-        raise InputError("a corpus is evaluated by bleu, chrf, wer or exact")
+        raise InputError("a corpus is evaluated by bleu, chrf, wer, cer or exact")
     tokenize = "none" if units == "tokens" else metric.tokenize
     if isinstance(metric, WER):
-        return _CorpusWER(Words(tokenize=tokenize, lowercase=metric.lowercase))
+        return _CorpusWER(Words(tokenize=tokenize, lowercase=metric.lowercase), "WER")
     return sacrebleu.BLEU(
         lowercase=metric.lowercase,
         tokenize=tokenize,
@@ -135,23 +141,22 @@ def _corpus_metric(metric: object, units: Units, extract: Extractor | None) -> A
 class _CorpusWER(Metric):  # type: ignore[misc]
     """Errors over reference words, as a sacreBLEU metric. The closest reference counts."""
 
-    def __init__(self, splitter: Words) -> None:
+    def __init__(self, splitter: Splitter, name: str) -> None:
         super().__init__()
-        self._splitter = splitter
+        self._split, self._name = splitter.split, name
 
     def _preprocess_segment(self, text: str) -> str:
-        return " ".join(self._splitter.split(text))
+        return text
 
     def _extract_reference_info(self, references: Sequence[str]) -> dict[str, Any]:
-        return {"references": [text.split() for text in references]}
+        return {"references": list(map(self._split, references))}
 
     def _compute_segment_statistics(self, text: str, known: dict[str, Any]) -> list[int]:
-        return min(
-            [Levenshtein.distance(text.split(), words), len(words)] for words in known["references"]
-        )
+        own = self._split(text)
+        return min([Levenshtein.distance(own, words), len(words)] for words in known["references"])
 
     def _compute_score_from_stats(self, statistics: Sequence[float]) -> Any:
-        return Score("WER", 100 * statistics[0] / max(statistics[1], 1))
+        return Score(self._name, 100 * statistics[0] / max(statistics[1], 1))
 
     def _aggregate_and_compute(self, statistics: Sequence[Sequence[float]]) -> Any:
         return self._compute_score_from_stats(np.sum(statistics, axis=0).tolist())

@@ -95,9 +95,9 @@ class Scoring:
     evaluate: Annotated[
         MetricLike | None,
         Option(
-            "The corpus score against them: bleu, chrf, wer or exact, with a metric's options.",
+            "The corpus score against them: bleu, chrf, wer, cer or exact, with any options.",
             "NAME",
-            unset="wer for the rule word-error, exact for a vote, else bleu",
+            unset="wer or cer for the rule word-error, exact for a vote, else bleu",
             stored=False,
         ),
     ] = None

@@ -28,7 +28,7 @@ def weighed(plan: Plan) -> tuple[Assembler, Rule, "LearnedWeights | None"]:
         return bool(plan.rescorer and plan.rescorer.uses_torch)
 
     def each(measure: Callable[[Candidates], Any]) -> Iterator[Any]:
-        work = _Measurer(plan.assemble, measure)
+        work = _Measurer(plan.assemble, measure, rule.options.get("ignore_case", False))
         with Mapper(work, working.jobs, working.scheduler, alone) as mapper:
             outcomes = mapper(plan.sentences())
             if working.skip_bad:  # the decisions' pass names them
@@ -39,7 +39,7 @@ def weighed(plan: Plan) -> tuple[Assembler, Rule, "LearnedWeights | None"]:
     # Words are weighed only where the rule is free to vote on a list by spelling.
     one_list = not roles.mix and roles.hypotheses is None and roles.evidence is None
     free = rule.options.get("by_spelling", True) and not rule.options.keys() & {"k", "word_weights"}
-    words = voting and one_list and free
+    words = voting and one_list and free and not rule.options.get("by_character")
     learned = learn_weights(each, voting=voting, words=words)
     logging.getLogger("forestmbr").info("learned %r", learned)
     if words:
@@ -53,6 +53,7 @@ class _Measurer:
 
     assemble: Assembler
     measure: Callable[[Candidates], Any]
+    ignore_case: bool
 
     def __call__(self, sentence: Sentence) -> Outcome:
         return attempt(sentence, self.assemble, self._measure)._replace(notices=())
@@ -61,6 +62,10 @@ class _Measurer:
         if len(case.systems) == 1:
             evidence = case.evidence  # refuses what names no sources
             assert isinstance(evidence, Candidates)
-            return self.measure(evidence)
-        names, texts = zip(*case.outputs(), strict=True)
-        return self.measure(Candidates(texts, systems=names))
+        else:
+            names, texts = zip(*case.outputs(), strict=True)
+            evidence = Candidates(texts, systems=names)
+        if self.ignore_case:
+            lower, scores = [text.lower() for text in evidence.texts], evidence.log_weights()
+            evidence = Candidates(lower, scores=scores, systems=evidence.systems, id=evidence.id)
+        return self.measure(evidence)

@@ -23,6 +23,7 @@ from forestmbr.core.jit import kernel
 from forestmbr.core.texts import Texts
 from forestmbr.core.vocabulary import Vocabulary
 from forestmbr.decoding.problem import pose
+from forestmbr.decoding.search.voters import Voters
 from forestmbr.decoding.search.voting import vote, words_of
 from forestmbr.inference.align.slots import EMPTY, align_slots, word_distances
 from forestmbr.metrics.splitting import UNSPACED_LETTERS
@@ -237,7 +238,7 @@ def _count_words(
     for text, share in zip(words_of(evidence.entries), shares, strict=True):
         for word in text:
             uses[word] += share
-    (chosen,) = words_of(Texts([vote(problem, {}).text], evidence.entries.form))
+    (chosen,) = words_of(Texts([vote(problem, {}, Voters()).text], evidence.entries.form))
     return list(chosen), uses
 
 

@@ -6,6 +6,7 @@ That text is handed up, and the edge that completes it emits its tokens.
 
 import itertools
 import math
+import re
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
@@ -21,6 +22,8 @@ from forestmbr.inference.token_boundaries import Cutter, Split, cutter_of
 
 MAX_GROWTH, FREE_EDGES = 20, 100_000
 """Joining may multiply the edges by the first, and add the second."""
+split_spaced = re.compile(r"\s*\S").findall
+"""Splits a text into characters, each with any white space before it."""
 _UNKNOWN = -1.0  # a time; NaN would not equal itself in a key
 
 
@@ -47,7 +50,7 @@ def retokenized(forest: Forest, split: Split, *, timed: bool = False) -> Forest:
     Keeping times can take more nodes, so they may be dropped unless ``timed``.
     """
     cutter = cutter_of(split)
-    parts = [symbol_bytes(w, forest.units).decode(errors="surrogateescape") for w in forest.words]
+    parts = _parts(forest)
     whole_words = cutter.splits_words and forest.units in ("tokens", "text")
     if whole_words or (cutter.splits_characters and _are_whole_characters(parts)):
         found = zip(forest.words, map(cutter.tokens_anywhere, parts), strict=True)
@@ -55,6 +58,17 @@ def retokenized(forest: Forest, split: Split, *, timed: bool = False) -> Forest:
         if len(table) == len(parts):
             return rewrite(forest, table.__getitem__)
     return _Joiner(forest, parts, cutter, timed and forest.is_lattice).join()
+
+
+def spaced_characters(forest: Forest) -> Forest:
+    """A forest of the tokens of `split_spaced`. A text's first may or may not have a space."""
+    if forest.units in ("tokens", "text"):
+        return rewrite(forest, lambda word: split_spaced(f" {word}"))
+    return _Joiner(forest, _parts(forest), cutter_of(split_spaced), timed=False).join()
+
+
+def _parts(forest: Forest) -> list[str]:
+    return [symbol_bytes(w, forest.units).decode(errors="surrogateescape") for w in forest.words]
 
 
 class _Held(NamedTuple):

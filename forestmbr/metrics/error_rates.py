@@ -20,20 +20,22 @@ _TILE_CELLS = 1 << 22
 _TER_CELLS = 1 << 12  # few, since a kernel cannot be interrupted
 
 
-class _Edits(Metric):
+class Edits(Metric):
+    """An edit distance between the symbols of two texts."""
+
     _is_rate: ClassVar[bool] = False
     """Whether to divide by the evidence's length, which counts as 1 if it is empty."""
 
     @property
     @abstractmethod
-    def _splitter(self) -> Splitter: ...
+    def splitter(self) -> Splitter: ...
 
     def tiles(
         self, hypotheses: Texts, evidence: Texts, source: str | None
     ) -> Iterator[Tile[Floats]]:
         from forestmbr.inference.align.distances import edit_distances
 
-        encoded, width = self._splitter.encode([hypotheses, evidence]), len(evidence)
+        encoded, width = self.splitter.encode([hypotheses, evidence]), len(evidence)
         symbols = encoded.symbols.tolist()
         texts = [symbols[start:end] for start, end in pairwise(encoded.offsets.tolist())]
         lengths, others = np.maximum(encoded.lengths[-width:], 1), texts[-width:]
@@ -44,7 +46,7 @@ class _Edits(Metric):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _WordEdits(_Edits):
+class _WordEdits(Edits):
     tokenize: str = "none"
     lowercase: bool = False
 
@@ -52,17 +54,17 @@ class _WordEdits(_Edits):
         Words(tokenize=self.tokenize)
 
     @property
-    def _splitter(self) -> Splitter:
+    def splitter(self) -> Splitter:
         return Words(tokenize=self.tokenize, lowercase=self.lowercase)
 
 
 @dataclass(frozen=True, kw_only=True)
-class _CharEdits(_Edits):
+class _CharEdits(Edits):
     lowercase: bool = False
     whitespace: bool = True
 
     @property
-    def _splitter(self) -> Splitter:
+    def splitter(self) -> Splitter:
         return Characters(lowercase=self.lowercase, whitespace=self.whitespace)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated
 
-from forestmbr.core.errors import InputError
+from forestmbr.core.errors import InputError, warn
 from forestmbr.core.options import Option
 from forestmbr.decoding.declaration import rule
 from forestmbr.decoding.options import (
@@ -30,6 +30,12 @@ def word_error(
     k: Annotated[int | None, K.but(unset="1 for a lattice, else 1000")] = None,
     by_spelling: Annotated[bool | None, BY_SPELLING] = None,
     word_weights: Mapping[str, float] | None = None,
+    by_character: Annotated[
+        bool, Option("Vote on characters, not words, as for Chinese. Spaces are no errors.")
+    ] = False,
+    ignore_case: Annotated[
+        bool, Option("Vote whatever the case, and write each winner as most votes do.")
+    ] = False,
 ) -> "Decision":
     """Choose the words with the fewest expected errors; the decision's risk is that number.
 
@@ -46,7 +52,9 @@ def word_error(
     from forestmbr.core.forest import Forest
     from forestmbr.decoding.problem import pose
     from forestmbr.decoding.search.descent import fewest_errors
+    from forestmbr.decoding.search.voters import Voters
     from forestmbr.decoding.search.voting import vote
+    from forestmbr.metrics.splitting import unspaced_share
 
     if by_spelling is None:
         by_spelling = word_weights is not None
@@ -59,6 +67,12 @@ def word_error(
     problem = pose(evidence, hypotheses, k=1 if hypotheses is None else k)
     if problem.empty:
         return problem.give_up("word-error")
+    voters, known = Voters(by_character, ignore_case), problem.evidence
+    if voters.fold and not isinstance(known, Forest) and known.entries.form == "ids":
+        raise InputError(f"list {known.id}: token ids have no characters or case")
+    texts = () if isinstance(known, Forest) or known.units == "tokens" else known.texts
+    if not by_character and unspaced_share(texts) > 0.5:
+        warn("the texts are in a script without spaces, so whole phrases vote; give --by-character")
     if by_spelling:
-        return vote(problem, word_weights or {})
-    return fewest_errors(problem, free=hypotheses is None, k=k, starts=starts)
+        return vote(problem, word_weights or {}, voters)
+    return fewest_errors(problem, voters, free=hypotheses is None, k=k, starts=starts)

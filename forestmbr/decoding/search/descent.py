@@ -11,6 +11,7 @@ from forestmbr.core.decision import TIE, Decision
 from forestmbr.core.forest import Forest
 from forestmbr.decoding.expectations import forest_in_units, hypotheses_in_units
 from forestmbr.decoding.problem import Problem, as_candidates
+from forestmbr.decoding.search.voters import Voters, as_most_wrote
 from forestmbr.inference.align.distances import edit_distances
 from forestmbr.inference.align.expected_errors import Aligner, Shares
 from forestmbr.inference.align.rough_errors import rough_errors
@@ -18,19 +19,21 @@ from forestmbr.inference.align.steps import NO_WORD
 from forestmbr.inference.evidence import as_forest
 from forestmbr.inference.inside_outside import Posteriors, inside_outside
 from forestmbr.inference.kbest import best_derivations
-from forestmbr.metrics.splitting import Words
+from forestmbr.inference.rewriting import rewrite
 
 _MOST_ROUNDS, _FINALISTS = 100, 5
 _TOO_LONG_TO_SCREEN = 2048
 
 
-def fewest_errors(problem: Problem, *, free: bool, k: int, starts: int) -> Decision:
+def fewest_errors(problem: Problem, voters: Voters, *, free: bool, k: int, starts: int) -> Decision:
     """Decide among the hypotheses or, if ``free``, by descending from the best ``starts`` paths."""
-    splitter, lattice = Words(tokenize="none"), as_forest(problem.evidence)
+    splitter, lattice = voters.splitter, as_forest(problem.evidence)
     approximations: tuple[str, ...] = () if lattice.is_lattice else ("evidence",)
     if approximations:
         lattice = as_candidates(best_derivations(lattice, k, unique=True)).to_forest()
-    lattice = forest_in_units(lattice, splitter)
+    written = lattice = voters.of_lattice(lattice) if free else forest_in_units(lattice, splitter)
+    if free and voters.fold:
+        lattice = rewrite(written, lambda symbol: [voters.folded(symbol)])
     posteriors = inside_outside(lattice)
     aligner = Aligner(posteriors)
 
@@ -49,7 +52,7 @@ def fewest_errors(problem: Problem, *, free: bool, k: int, starts: int) -> Decis
         approximations += ("gains",)
 
     if free:
-        spelled = [" ".join(_spell(lattice, text)) for text in texts]
+        spelled = [voters.text(_written(aligner, lattice, written, text)) for text in texts]
         decision = Decision(id=lattice.id, rule="word-error", hypotheses=spelled, gains=1 - errors)
         decision = decision.respelled(getattr(problem.evidence, "spellings", {}))
     else:
@@ -131,6 +134,17 @@ def _own_shares(shares: Shares, words: Ints) -> Floats:
 def _spell(lattice: Forest, words: Integers) -> list[str]:
     names = lattice.words
     return ["" if word == NO_WORD else names[word] for word in words.tolist()]
+
+
+def _written(aligner: Aligner, lattice: Forest, written: Forest, text: Ints) -> list[str]:
+    """Write a text of the lattice's folded symbols as most paths of its written twin do."""
+    if written is lattice:
+        return _spell(lattice, text)
+    slots, places, shares = aligner.occurrences(text)
+    folded, forms = (each.graph.rhs[each.graph.rhs >= 0][places] for each in (lattice, written))
+    own = folded == text[slots]
+    votes = zip(slots[own].tolist(), _spell(written, forms[own]), shares[own].tolist(), strict=True)
+    return as_most_wrote(_spell(lattice, text), votes)
 
 
 def _network(lattice: Forest, shares: Shares) -> tuple[dict[str, float], ...]:

@@ -1,6 +1,7 @@
 """The rule word-error by spelling: texts are aligned into slots, and vote in each."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from forestmbr.core.errors import InputError
 from forestmbr.core.jit import kernel
 from forestmbr.core.texts import Texts
 from forestmbr.decoding.problem import Problem
+from forestmbr.decoding.search.voters import Voters, as_most_wrote
 from forestmbr.inference.align.slots import EMPTY, Slots, align_slots, word_distances
 from forestmbr.inference.align.spelling import Measured, likeness
 
@@ -22,28 +24,45 @@ def words_of(texts: Texts) -> Sequence[Sequence[str]]:
     return [text.split() for text in texts.strings] if texts.form == "text" else texts.tokens
 
 
-def vote(problem: Problem, word_weights: Mapping[str, float]) -> Decision:
+def vote(problem: Problem, word_weights: Mapping[str, float], voters: Voters) -> Decision:
     """Put the word with the most support in each slot. The evidence must be a list."""
     evidence = problem.evidence
     assert isinstance(evidence, Candidates)
     if evidence.entries.form == "ids":
         raise InputError(f"list {evidence.id}: token ids have no spelling; turn by_spelling off")
     texts, probabilities = problem.distribution
-    voters = words_of(texts)
-    slots = align_slots(voters, probabilities)
+    written = folded = list(map(voters.of_words, words_of(texts)))
+    if voters.fold:
+        folded = [list(map(voters.folded, text)) for text in written]
+    if voters.ignore_case:
+        word_weights = {word.lower(): weight for word, weight in word_weights.items()}
+    slots = align_slots(folded, probabilities)
     support = _support(slots, np.tile(probabilities, (len(slots.votes), 1)), word_weights)
     winners = _winners(slots, support)
     words = [slots.words[word] for word in winners[winners != EMPTY].tolist()]
     network = _network(slots, support, winners)
+    symbols = words
+    if voters.fold:
+        symbols = as_most_wrote(words, _backing(slots, winners, written, probabilities))
     return Decision(
         id=evidence.id,
         rule="word-error",
-        hypotheses=[" ".join(words)],
-        gains=1 - word_distances([words], voters) @ probabilities,
+        hypotheses=[voters.text(symbols)],
+        gains=1 - word_distances([words], folded) @ probabilities,
         approximations=("search",),
         confidences=tuple(slot[word] for slot, word in zip(network[1::2], words, strict=True)),
         confusion_network=network,
     ).respelled(evidence.spellings)
+
+
+def _backing(
+    slots: Slots, winners: Ints, written: Sequence[Sequence[str]], probabilities: Floats
+) -> Iterator[tuple[int, str, float]]:
+    """Return the votes for the chosen words: which word each is for, its form and its weight."""
+    spoken, forms = winners != EMPTY, list(chain.from_iterable(written))
+    words, texts = (slots.votes == winners[:, None])[spoken].nonzero()
+    own = (forms[place] for place in slots.places[spoken][words, texts].tolist())
+    return zip(words.tolist(), own, probabilities[texts].tolist(), strict=True)
 
 
 def _support(slots: Slots, strengths: Floats, word_weights: Mapping[str, float]) -> Floats:

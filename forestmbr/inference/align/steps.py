@@ -22,6 +22,8 @@ class Steps(NamedTuple):
     """The posterior of each step."""
     places: Ints
     """Which of the words of all the edges each step has, or ``NO_WORD``."""
+    edges: Ints
+    """The position of the edge that each step is part of."""
 
 
 def split_into_steps(posteriors: Posteriors) -> Steps:
@@ -51,4 +53,5 @@ def split_into_steps(posteriors: Posteriors) -> Steps:
         choices[order],
         posteriors.edge_visits[edges[order]],
         places[order],
+        edges[order],
     )
