@@ -13,6 +13,7 @@ from forestmbr.corpus.rescorer import Rescorer
 from forestmbr.formats.options import BESIDE
 from forestmbr.formats.output.progress import progress
 from forestmbr.formats.read import checked_options, count_sentences, find_files, read_files
+from forestmbr.formats.weights import weight_files
 
 
 class Items:
@@ -28,7 +29,7 @@ class Items:
     ) -> None:
         self.paths, self._format, self._join = find_files(paths), format, join
         self.options, self._place = checked_options(format, **options), "before the first sentence"
-        named = [options.get(name) for name in ("weights", *BESIDE)]
+        named = [*weight_files(options.get("weights")), *map(options.get, BESIDE)]
         self.files = [*self.paths, *map(os.fspath, filter(None, named))]
         self.rescorer = Rescorer.taken(dict(rescoring), self.options)
         self.files += self.rescorer.how.files if self.rescorer else []

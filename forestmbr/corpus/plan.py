@@ -20,6 +20,7 @@ from forestmbr.formats.options import BESIDE, Options
 from forestmbr.formats.pieces import undecoded_lines
 from forestmbr.formats.read import checked_options
 from forestmbr.formats.scan.source import file_name, is_regular
+from forestmbr.formats.weights import weight_files
 
 
 class Plan:
@@ -61,7 +62,7 @@ class Plan:
             files,
             self.rescorer,
         )
-        named = [settings, reading.get("weights"), *self.rule.all_files]
+        named = [settings, *weight_files(reading.get("weights")), *self.rule.all_files]
         named += self.rescorer.how.files if self.rescorer else []
         self.other_files = [os.fspath(p) for p in named if isinstance(p, str | os.PathLike)]
         """The files that are read once, at the start."""

@@ -99,7 +99,7 @@ def _value(option: Option, stored: Any) -> Any:
         raise InputError(f"a settings file cannot run code; give it as {option.flag} instead")
     value = option.parse(text)
     option.check(value)
-    return dict([value]) if option.repeat else value
+    return dict([value]) if option.repeat and option.parser else value
 
 
 def write_settings(settings: Mapping[str, Any], path: PathLike) -> None:

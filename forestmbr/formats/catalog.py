@@ -34,6 +34,8 @@ class Format(NamedTuple):
     """The file names that choose this format for writing."""
     yields: bool = False
     """Whether another format that fits the file, or -n, goes first."""
+    counts_from: int | None = None
+    """The first id, if the decoder numbers the source's lines. A gap then earns a warning."""
 
     @property
     def module(self) -> ModuleType:
@@ -49,8 +51,24 @@ _FIELD = rb"(?>.*?\|\|\|)"
 _NUMBER = rb"[-+]?(?:[\d.]++(?:[eE][-+]?\d++)?|inf)[ \t]*+"
 _CDEC = rb'\s*+(?:\}\s*+$|"(?:rules|features|edges|node|is_sorted)"\s*+:(?!.*"samples"\s*:))'
 _SOCKEYE = rb'(?=.*"sentence_id"\s*:)(?=.*"translation"\s*:)'
-_HISTORY = rb'(?=.*(?:"forestmbr-history"|"(?:parent_ids|normalized_scores|predicted_ids)"\s*:))'
+_OPENNMT = rb'(?=\s*+"(?:predicted_ids|beam_parent_ids|scores|log_probs)"\s*+:\s*+\[\s*+(?:%b))' % (
+    rb'\]\s*+,\s*+"(?:predicted_ids|beam_parent_ids|scores)"|\[\s*+\['
+)
+_HISTORY = rb'(?!%b)(?=.*(?:"forestmbr-history"|"(?:%b)"\s*:))' % (
+    _OPENNMT,
+    rb"parent_ids|normalized_scores|predicted_ids",
+)
 _MARIAN = rb".*\|\|\|[ \t]*+F0="
+_ID = rb"\d++[ \t]*+\|\|\|"
+_LAST = rb"(?!.*\|\|\|)"
+_LINKS = rb"[ \t]*+\d++-\d[-\d \t]*+"
+_THREE = _ID + _FIELD + _LAST
+# Nematus's costs and CTranslate2's scores are told by their sign, which any early line may show.
+_JOSHUA = rb"(?:.*+\n)*?%b(?:[ \t]*+-[0.]*+[1-9I]|.*=)" % _THREE
+_NO_SCORES = rb"%b%b|%b%b\r?(?:\n|\Z)" % (_ID, _LAST, _THREE, _LINKS)
+_NO_INPUT = rb"(?:0[ \t]*+\|\|\|[ \t\r]*+(?:\n\s*+|\Z))++(?:-|\Z)"
+_SCORE_FIRST = rb"-\d++\.[-e\d]++[ \t]*+\|\|\||(?!%b)%b\|\|\|%b" % (_ID, _NUMBER, _LAST)
+_CTRANSLATE2 = _NO_INPUT + b"|" + _SCORE_FIRST
 _END = rb"[ \t\r]*+(?:\n|\Z)"
 _ARC = rb"\d++[ \t]++\d++(?:[ \t]++\S++){1,3}" + _END
 _ARC_OR_FINAL = rb"(?:%b|\d++(?:[ \t]++(?:Infinity|%b))?%b)\s*+" % (_ARC, _NUMBER, _END)
@@ -78,18 +96,28 @@ _ROWS = (
         "native", "native.text", _COMMENTS + rb"forestmbr[ \t]+\d", ("kind",), suffixes=(".forest",)
     ),
     Format("native-binary", "native.binary", rb"\x89forestmbr", ("kind",), suffixes=(".fmbr",)),
-    Format("cdec-json", "forests.cdec_json", rb"\{" + _CDEC, single=True),
-    Format("cdec-binary", "forests.cdec_binary", rb"(?s).{8}serialization::archive", single=True),
+    Format("cdec-json", "forests.cdec_json", rb"\{" + _CDEC, single=True, counts_from=0),
+    Format(
+        "cdec-binary",
+        "forests.cdec_binary",
+        rb"(?s).{8}serialization::archive",
+        single=True,
+        counts_from=0,
+    ),
     Format(
         "hypergraph",
         "forests.hypergraph",
         _COMMENTS + rb"\d++[ \t]++\d++\s++(?:" + _COMMENTS + rb"\d++[ \t\r]*+\n\s*+)++" + _FIELD,
         single=True,
         suffixes=(".hypergraph",),
+        counts_from=0,
     ),
-    Format("moses-graph", "lattices.moses_graph", rb"\d+[ \t]+hyp=\d"),
+    Format("moses-graph", "lattices.moses_graph", rb"\d+[ \t]+hyp=\d", counts_from=0),
     Format(
-        "moses-chart", "forests.moses_chart", rb"\d+[ \t]+\d+(?:->\d+)?[ \t]+\S+[ \t]+->.*nonterm="
+        "moses-chart",
+        "forests.moses_chart",
+        rb"\d+[ \t]+\d+(?:->\d+)?[ \t]+\S+[ \t]+->.*nonterm=",
+        counts_from=0,
     ),
     Format(
         "nbest",
@@ -97,32 +125,40 @@ _ROWS = (
         rb"(?![#{(]|" + _MARIAN + rb")" + _FIELD * 3,
         ("kind",),
         suffixes=(".nbest", ".kbest"),
+        counts_from=0,
     ),
-    Format("marian", "lists.marian", rb"\d" + _MARIAN, ("kind",)),
+    Format("marian", "lists.marian", rb"(?![#{(])" + _MARIAN, ("kind",), counts_from=0),
     Format(
         "nematus",
         "lists.nematus",
-        rb"\d++[ \t]*+\|\|\|" + _FIELD + rb"(?!.*\|\|\|)",
+        rb"(?=%b)(?!%b|%b)" % (_THREE, _JOSHUA, _NO_SCORES),
         ("kind", "length_penalty"),
+        counts_from=0,
     ),
+    Format("joshua", "lists.joshua", rb"(?=%b)%b" % (_THREE, _JOSHUA), ("kind",), counts_from=0),
+    Format("unscored", "lists.unscored", rb"(?!%b)(?:%b)" % (_NO_INPUT, _NO_SCORES), counts_from=0),
     Format(
         "fairseq",
         "lists.fairseq",
         rb"(?:.*+\n)*?H-\d+[ \t]",
         ("kind", "length_penalty", "log_base"),
+        counts_from=0,
     ),
-    Format("sockeye", "lists.sockeye", rb"\{" + _SOCKEYE, ("kind", "length_penalty")),
+    Format(
+        "sockeye", "lists.sockeye", rb"\{" + _SOCKEYE, ("kind", "length_penalty"), counts_from=1
+    ),
     Format(
         "ctranslate2",
         "lists.ctranslate2",
-        rb"-\d++\.[-e\d]++[ \t]*+\|\|\||" + _NUMBER + rb"\|\|\|(?!.*\|\|\|)",
+        _CTRANSLATE2,
         ("kind", "length_penalty", "num_candidates"),
     ),
     Format("history", "lattices.history", rb"\{" + _HISTORY),
+    Format("opennmt", "lattices.opennmt", rb"\{" + _OPENNMT),
     Format(
         "jsonl",
         "records.jsonl",
-        rb'\{(?!%b|%b|%b)\s*"' % (_CDEC, _SOCKEYE, _HISTORY),
+        rb'\{(?!%b|%b|%b|%b)\s*"' % (_CDEC, _SOCKEYE, _HISTORY, _OPENNMT),
         _RECORDS,
     ),
     Format("json", "records.jsonl", rb'\[\s*+\{\s*+"', _RECORDS, yields=True),

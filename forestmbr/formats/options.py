@@ -43,7 +43,7 @@ class Options:
 
     weights: Annotated[
         Mapping[str, float] | None,
-        Option("Score by features alone, with these weights.", "FILE", table=float),
+        Option("Score by features alone, with these weights.", "FILE", repeat=True, table=float),
     ] = None
     scale: Annotated[float, SCALE] = 1.0
     word_reward: Annotated[float, WORD_REWARD] = 0.0

@@ -12,6 +12,7 @@ from forestmbr.core.candidates import Candidates
 from forestmbr.core.errors import InputError
 from forestmbr.core.forest import Forest
 from forestmbr.formats.catalog import FORMATS, Format
+from forestmbr.formats.numbering import Numbering
 from forestmbr.formats.options import Options, PathLike
 from forestmbr.formats.read import check_logprobs, finished, options_for, parsed, recognise
 from forestmbr.formats.records.table import Group, Table
@@ -103,7 +104,7 @@ def pieces_of(groups: Iterable[Group]) -> Iterator[Piece]:
 def _of_files(
     files: Sequence[str], format: str | None, given: Options, table: Table, *, strict: bool
 ) -> Iterator[Piece]:
-    one_each = len(files) > 1
+    one_each, numbering = len(files) > 1, Numbering()
     for path in files:
         count = 0
         try:
@@ -115,6 +116,7 @@ def _of_files(
                     continue
                 yield from pieces_of(table.groups())
                 for piece in _pieces(source, row, options):
+                    numbering.follow(piece.id, source.name, row)
                     yield piece
                     count += 1
         except InputError as error:
@@ -122,6 +124,7 @@ def _of_files(
             fault = error if named else InputError(f"{file_name(path)}: {error}")
             if count or table.has_rows or not one_each:
                 raise fault from None
+            numbering.skip()
             yield Piece(path, file_id(path), fault)
         one_each &= count < 2
 

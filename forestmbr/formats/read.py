@@ -16,13 +16,14 @@ from forestmbr.core.kinds import Kind
 from forestmbr.core.options import documented, options_of, take
 from forestmbr.core.units import Units
 from forestmbr.formats.catalog import FORMATS, OBJECTS, PARTICULAR, Format
+from forestmbr.formats.numbering import Numbering
 from forestmbr.formats.options import NodeTimes, Options, PathLike, PlfScores
 from forestmbr.formats.records.delimited import names_a_field, seems_a_table
 from forestmbr.formats.records.mapping import Row
 from forestmbr.formats.records.objects import rows_or_items
 from forestmbr.formats.records.table import Group, Table
 from forestmbr.formats.scan.source import Source, open_source
-from forestmbr.formats.weights import read_weights
+from forestmbr.formats.weights import misfit, read_weights, weight_files
 
 _NAME_COLUMNS = "name its columns with --field id=NAME --field samples=NAME"
 
@@ -32,7 +33,7 @@ def read(
     paths: PathLike | Iterable[Any],
     *,
     format: str | None = None,
-    weights: PathLike | Mapping[str, float] | None = None,
+    weights: PathLike | Sequence[PathLike] | Mapping[str, float] | None = None,
     scale: float = 1.0,
     word_reward: float = 0.0,
     units: Units | None = None,
@@ -54,7 +55,7 @@ def read(
 ) -> Iterator[Forest | Candidates]:
     """Yield each sentence's forest, lattice or list, reading no further than it needs to.
 
-    ``weights`` may be a mapping as well as a file, and ``field_names`` is one, as in
+    ``weights`` may be a file, a list of files or a mapping. ``field_names`` is a mapping, as in
     ``{"samples": "outputs"}``.
 
     Args:
@@ -70,12 +71,10 @@ def read(
     return read_files(find_files(paths), format, options)
 
 
-def checked_options(
-    format: str | None, weights: PathLike | Mapping[str, float] | None = None, **others: Any
-) -> Options:
+def checked_options(format: str | None, weights: Any = None, **others: Any) -> Options:
     if format is not None:
         check_choice("format", format, FORMATS)
-    mapping = read_weights(weights) if isinstance(weights, str | os.PathLike) else weights
+    mapping = read_weights(weights) if weight_files(weights) else weights
     return Options(weights=mapping, **others)
 
 
@@ -114,7 +113,7 @@ def read_files(
     files: Sequence[str], format: str | None, given: Options
 ) -> Iterator[Forest | Candidates]:
     check_logprobs(files, given)
-    unwarned = [True]
+    unwarned, numbering = [True], Numbering()
     with Table() as table:
         for path in files:
             with open_source(path) as source:
@@ -123,7 +122,9 @@ def read_files(
                 if not table.takes(source, row, options):
                     yield from (parsed(group, given, unwarned) for group in table.groups())
                     reader = partial(row.module.read, source, options)
-                    yield from finished(reader, source.name, options, unwarned)
+                    for item in finished(reader, source.name, options, unwarned):
+                        numbering.follow(item.id, source.name, row)
+                        yield item
         yield from (parsed(group, given, unwarned) for group in table.groups())
 
 
@@ -183,7 +184,7 @@ def finished(
     unwarned = [True] if unwarned is None else unwarned
     try:
         for item in reader():
-            if unwarned and (mismatch := _weights_mismatch(item, options.weights)):
+            if (mismatch := _weights_mismatch(item, options.weights)) and unwarned:
                 warn(f"{name}: {mismatch}")
                 unwarned.clear()
             yield _adjusted(item, options)
@@ -234,12 +235,7 @@ def _weights_mismatch(item: Forest | Candidates, weights: Mapping[str, float] | 
         return None
     if item.features is None:
         return f"sentence {item.id} has no features, so the weights are not used"
-    if any(name in weights for name in item.features.names):
-        return None
-    some = ", ".join(map(repr, item.features.names[:3]))
-    return (
-        f"the weights name no feature of sentence {item.id} (such as {some}), so all scores are 0"
-    )
+    return misfit(item.features.names, weights, item.id)
 
 
 def _adjusted(item: Forest | Candidates, options: Options) -> Forest | Candidates:

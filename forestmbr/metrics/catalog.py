@@ -143,7 +143,12 @@ def _built(name: str, argument: str) -> "Metric":
         require(needed, extra=entry.needs[-1])
     module, _, kind = f"forestmbr.metrics.{entry.home}".rpartition(".")
     parse = getattr(importlib.import_module(module), kind).parse
-    metric: Metric = parse(name, ",".join(filter(None, [entry.preset, argument])))
+    if entry.preset:
+        from forestmbr.metrics.protocols import split_options
+
+        options = split_options(name, entry.preset) | split_options(name, argument)
+        argument = ",".join(map("=".join, options.items()))
+    metric: Metric = parse(name, argument)
     return metric
 
 

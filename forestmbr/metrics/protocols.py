@@ -343,12 +343,13 @@ def _rectangles(rows: Longs, columns: Longs) -> Iterator[Longs]:
 
 def split_options(name: str, text: str) -> dict[str, str]:
     """Split the options that follow a metric's name, such as ``tokenize=zh,lowercase=true``."""
-    options = {}
+    options: dict[str, str] = {}
     for setting in re.split("[:,]", text) if text else ():
         key, equals, value = (part.strip() for part in setting.partition("="))
         if not equals:
             raise InputError(f"write an option of {name} as NAME=VALUE, not {setting!r}")
-        options[key.replace("-", "_")] = value
+        if options.setdefault(key.replace("-", "_"), value) != value:
+            raise InputError(f"the option {key} of {name} is given twice, with different values")
     return options
 
 

@@ -173,6 +173,8 @@ def _examples(b):
         two,
     )
     yield "nematus", f"7 ||| a c ||| {2 / 3}\n7 ||| a {b} ||| {1 / 3}\n", undivided, two
+    yield "joshua", f"7 ||| a c ||| -2.000\n7 ||| a {b} ||| -1.000\n", {}, two
+    yield "unscored", f"7 ||| a c\n7 ||| a {b}\n", {}, dict.fromkeys(two, 0.0)
     yield (
         "fairseq",
         f"| a log line\nS-7\tx y\nH-7\t-0.48\ta {b}\nD-7\t-0.48\ta {b}\nP-7\t{-1 / bit} 0 0\n"
@@ -239,7 +241,14 @@ _STORE = {
     "parent_ids": [[0, 0], [0, 0], [0, 1]],
     "scores": [[0.5, 9.0], [1.0, 2.0], [1.0, 2.0]],
 }
+_DUMP = {
+    "predicted_ids": [_STORE["predicted_tokens"]],
+    "beam_parent_ids": [_STORE["parent_ids"]],
+    "scores": [[[f"{-cost:4f}" for cost in step] for step in _STORE["scores"]]],
+    "log_probs": [],
+}
 EXAMPLES = examples_with("b") | {
     "native-binary": Example((STORED / "version1.fmbr").read_bytes(), {}, SWAPPED),
+    "opennmt": Example(json.dumps(_DUMP).encode(), {}, TWO_TEXTS),
     "history": Example(json.dumps(_STORE).encode() + b"\n", {}, TWO_TEXTS),
 }

@@ -63,7 +63,10 @@ CANNOT_CARRY = {("cdec-json", "|||"), ("hypergraph", "[1]")}
 @pytest.mark.parametrize("name", [n for n in examples_with("b") if n not in ("slf", "plf")])
 def test_an_awkward_word_is_kept_or_refused(name, word, tmp_path):
     example = examples_with(word)[name]
-    if (name, word) in CANNOT_CARRY:
+    if word == "|||" and name in ("joshua", "unscored"):  # there it always opens a field
+        with pytest.raises(fm.InputError, match="line 2: expected id"):
+            example.read(tmp_path, example.data.replace(b"|||\n", b"||| x\n"), format=name)
+    elif (name, word) in CANNOT_CARRY:
         with pytest.raises(fm.InputError, match=re.escape(word)):
             example.read(tmp_path, format=name)
     else:

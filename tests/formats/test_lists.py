@@ -40,7 +40,7 @@ FAIRSEQ = EXAMPLES["fairseq"].data.decode()
         (LINE + "0 ||| a ||| 1 2 ||| 1", {}, "line 2: expected name=value, not '1'"),
         (LINE + "1" + LINE[1:] + LINE, {}, "line 3: sentence '0' appears again"),
         ("0 ||| a ||| 1.5\n", {}, "--length-penalty"),
-        ("0 ||| a ||| -1.5\n", {"length_penalty": 0}, "line 1: .* four fields"),
+        ("0 ||| a ||| -1.5\n", {"format": "nematus"}, "line 1: .* --format joshua"),
         ("-1.5 ||| a\n", {}, "-n N"),
         ("-1.5 ||| a\n", {"num_candidates": 2, "length_penalty": 0}, "do not divide its 1 lines"),
         (FAIRSEQ[: FAIRSEQ.rindex("P-")], {}, "sentence 7 lacks .* truncated"),

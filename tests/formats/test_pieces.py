@@ -47,7 +47,7 @@ def outcome(items):
 
 def three_sentences(name):
     data = EXAMPLES[name].data.rstrip(b"\n") + b"\n" * (1 + (name == "kaldi"))
-    numbered = name in ("nbest", "marian", "nematus", "moses-graph", "moses-chart")
+    numbered = FORMATS[name].counts_from == 0
     return b"".join(
         re.sub(rb"(?m)^\d+", b"%d" % number, data) if numbered else data for number in (0, 1, 10)
     )

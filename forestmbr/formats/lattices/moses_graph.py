@@ -147,7 +147,9 @@ def _states(
 
 
 def cut(source: Source, options: Options) -> Iterator[Cut]:
-    return cut_at(source, _first_stacks)
+    for each in cut_at(source, _first_stacks):
+        found = re.match(rb"\s*+(\d++)[ \t]", each.data)
+        yield each._replace(id=found[1].decode()) if found else each
 
 
 def _first_stacks(block: bytes) -> Iterator[int]:

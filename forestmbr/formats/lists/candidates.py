@@ -1,5 +1,6 @@
 """What the readers of candidate lists share."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby, islice
 from typing import Any, TypeVar
@@ -19,6 +20,8 @@ from forestmbr.formats.scan.sentences import check_divides, lines_per_sentence, 
 from forestmbr.formats.scan.source import Source, quoted
 
 Item = TypeVar("Item")
+
+_LOGGED = re.compile(r"(?:\]|[ \t]:|translation.*:)[ \t]*+\d++$")
 
 
 def make_list(
@@ -65,6 +68,8 @@ def sentences(source: Source) -> Iterator[tuple[str, list[int], list[list[str]]]
         if 1 in (widths := list(map(len, rows))):
             cause = f"expected id ||| text ||| ..., not {quoted(id)}"
             raise source.error(numbers[widths.index(1)], cause)
+        if not id.isdecimal() and _LOGGED.search(id):
+            raise source.error(numbers[0], f"{quoted(id)} is not an id; cut off the log's prefix")
         if id in seen:
             raise source.error(numbers[0], repeated_id(id))
         seen.add(id)

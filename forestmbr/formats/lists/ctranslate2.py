@@ -11,6 +11,7 @@ from forestmbr.formats.lists.candidates import (
     undivided,
     with_hints,
 )
+from forestmbr.formats.lists.marks import without_marks
 from forestmbr.formats.options import Options
 from forestmbr.formats.scan.numbers import parse_numbers
 from forestmbr.formats.scan.sentences import lines_per_sentence, runs_of_lines
@@ -31,7 +32,7 @@ def _lists(source: Source, options: Options, penalty: float) -> Iterator[Candida
                 raise source.error(number, f"expected score ||| text, not {quoted(line)}")
         locate = source.locator([number for number, _ in batch])
         fields = [line.split("|||", 1) for _, line in batch]
-        texts = [text.strip(" \t") for _, text in fields]
+        texts = without_marks([text.strip(" \t") for _, text in fields])
         lengths = model_lengths(texts)
         scores = parse_numbers([score for score, _ in fields], locate)
         yield make_list(

@@ -24,6 +24,7 @@ from forestmbr.formats.lists.candidates import (
     undivided,
     with_hints,
 )
+from forestmbr.formats.lists.marks import without_marks
 from forestmbr.formats.options import Options
 from forestmbr.formats.scan.numbers import parse_numbers
 from forestmbr.formats.scan.source import Source
@@ -53,11 +54,6 @@ def read(source: Source, options: Options) -> Iterator[Candidates]:
         size = len(sentence.lines)
         if (len(sentence.detokenised), len(sentence.totals)) != (size * has_d, size * has_p):
             raise InputError(f"sentence {id} lacks some H-, D- or P- lines; is the file truncated?")
-    if absent := next((id for id in sorted(sentences)[:-1] if id + 1 not in sentences), -1) + 1:
-        warn(
-            f"{source.name}: sentence {absent} is missing, so later output lines will be out of "
-            "step with the source; was it skipped, or is it in another shard?"
-        )
     if options.log_base is None and not has_d:  # both came with version 0.10
         warn(
             f"{source.name}: without D- lines, the scores' base is unknown; "
@@ -73,10 +69,11 @@ def read(source: Source, options: Options) -> Iterator[Candidates]:
         sentence = sentences.pop(id)
         locate = source.locator(sentence.lines)
         scores: Floats = parse_numbers(sentence.scores, locate)
-        lengths = np.array(sentence.lengths, float) if has_p else model_lengths(sentence.texts)
+        texts = without_marks(sentence.texts)
+        lengths = np.array(sentence.lengths, float) if has_p else model_lengths(texts)
         scores = np.array(sentence.totals) if has_p else undivided(scores, lengths, penalty)
         return make_list(
-            sentence.detokenised if use_d else sentence.texts,
+            without_marks(sentence.detokenised) if use_d else texts,
             options,
             locate,
             id=str(id),

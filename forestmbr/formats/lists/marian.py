@@ -12,13 +12,14 @@ from forestmbr.core.candidates import Candidates
 from forestmbr.core.units import split_tokens
 from forestmbr.formats.lists.candidates import make_list, sentences, with_hints
 from forestmbr.formats.lists.features import list_features
+from forestmbr.formats.lists.marks import ATTENTION, without_marks
 from forestmbr.formats.options import Options
 from forestmbr.formats.scan.numbers import parse_numbers
 from forestmbr.formats.scan.sentences import cut_lists
-from forestmbr.formats.scan.source import Source
+from forestmbr.formats.scan.source import Source, quoted
 
-_MODEL = re.compile(r"F[0-9]+")
-_ALIGNMENT = re.compile(r"(?:[ \t]*+(?:\d++-\d++|[-+.e\d]++(?:,[-+.e\d]++)++))++[ \t]*")
+_ID = re.compile(r"[-\w./]+")
+_MODEL = re.compile(r"F[0-9]+(?:_[0-9]+)?")  # its scorer can append a name that is there already
 
 
 def read(source: Source, options: Options) -> Iterator[Candidates]:
@@ -30,6 +31,8 @@ def _sentence(
     source: Source, options: Options, id: str, numbers: list[int], rows: list[list[str]]
 ) -> Candidates:
     locate = source.locator(numbers)
+    if not _ID.fullmatch(id):
+        raise source.error(numbers[0], f"{quoted(id)} is not an id; cut off any log's prefix")
     texts, lengths = [], []
     for number, row in zip(numbers, rows, strict=True):
         if len(row) < 3 or "F0=" not in row[-2]:
@@ -37,7 +40,7 @@ def _sentence(
         text = row[:-2]
         if len(text) > 1 and "WordScores=" in text[-1]:
             lengths.append(len(split_tokens(text.pop().partition("=")[2])))
-        if len(text) > 1 and _ALIGNMENT.fullmatch(text[-1]):
+        if len(text) > 1 and text[-1] != " " and ATTENTION.fullmatch(text[-1]):
             text.pop()
         texts.append("|||".join(text).strip(" \t"))
     # The total may be divided by the length, so it only shows that the line is whole.
@@ -45,7 +48,7 @@ def _sentence(
     features = list_features([row[-2] for row in rows], locate)
     features.check(locate)
     return make_list(
-        texts,
+        without_marks(texts),
         options,
         locate,
         id=id,

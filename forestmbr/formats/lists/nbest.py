@@ -1,50 +1,21 @@
-"""The n-best lists of Moses and cdec: ``id ||| text ||| features ||| score``."""
+"""The n-best lists of Moses, cdec and Joshua: ``id ||| text ||| features ||| score``."""
 
 import math
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import IO
 
 from forestmbr.core.candidates import Candidates
 from forestmbr.core.errors import InputError, warn
 from forestmbr.core.forest import Forest
-from forestmbr.formats.lists.candidates import make_list, sentences
-from forestmbr.formats.lists.features import list_features
+from forestmbr.formats.lists.layout import NOT_MARIAN, read_lists
 from forestmbr.formats.options import Options
 from forestmbr.formats.scan.feature_fields import check_feature_name
-from forestmbr.formats.scan.numbers import parse_numbers
 from forestmbr.formats.scan.sentences import cut_lists
 from forestmbr.formats.scan.source import Source, quoted
 
-# Moses can append a segmentation (0-1=0-2) and a word alignment (0-0) after the score.
-_ALIGNMENT = re.compile(r"[ \t]*(?:\d+[-=][-=,\d \t]*)?")
-# Features that open with F0 mark a list as Marian's, whose last field is not taken as the score.
-_NOT_MARIAN = "forestmbr=0 "
-
 
 def read(source: Source, options: Options) -> Iterator[Candidates]:
-    for id, numbers, rows in sentences(source):
-        for number, row in zip(numbers, rows, strict=True):
-            while row and _ALIGNMENT.fullmatch(row[-1]):
-                row.pop()
-            if len(row) < 3:
-                raise source.error(number, "expected id ||| text ||| features ||| score")
-        locate = source.locator(numbers)
-        # Counting from the right lets ||| be a word.
-        texts = ["|||".join(row[:-2]).strip(" \t") for row in rows]
-        scores = parse_numbers([row[-1] for row in rows], locate)
-        fields = [row[-2].lstrip(" \t").removeprefix(_NOT_MARIAN) for row in rows]
-        size = 0 if texts == [""] and scores[0] == -math.inf else len(rows)
-        yield make_list(
-            texts[:size],
-            options,
-            locate,
-            id=id,
-            units="tokens",
-            kind="derivations",
-            scores=scores[:size],
-            features=list_features(fields[:size], locate),
-        )
+    return read_lists(source, options, width=3)
 
 
 def write(items: Iterable[Forest | Candidates], stream: IO[bytes]) -> None:
@@ -68,7 +39,7 @@ def feature_field(features: Mapping[str, float]) -> str:
     for name in features:
         check_feature_name(name, "nbest")
     pairs = " ".join(f"{name}={value:.12g}" for name, value in features.items())
-    return _NOT_MARIAN + pairs if pairs.startswith("F0=") else pairs
+    return NOT_MARIAN + pairs if pairs.startswith("F0=") else pairs
 
 
 def _line(id: str, text: str, features: Mapping[str, float], score: float) -> str:

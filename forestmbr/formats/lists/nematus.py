@@ -11,6 +11,7 @@ from forestmbr.formats.lists.candidates import (
     undivided,
     with_hints,
 )
+from forestmbr.formats.lists.marks import without_marks
 from forestmbr.formats.options import Options
 from forestmbr.formats.scan.numbers import parse_numbers
 from forestmbr.formats.scan.sentences import cut_lists
@@ -29,14 +30,15 @@ def _lists(source: Source, options: Options) -> Iterator[Candidates]:
             if len(row) < 2 or cost < 0:
                 raise InputError(
                     f"{locate(entry)}: expected id ||| text ||| cost, with a cost of 0 or more; "
-                    "a list of scores has four fields, id ||| text ||| features ||| score"
+                    "if these are scores, where higher is better, give --format joshua"
                 )
         if options.length_penalty is None:
             raise InputError(
                 "the file does not say whether Nematus divided its costs by length; "
-                "give --length-penalty 1 if it did, and 0 if not"
+                "give --length-penalty 1 if it did, and 0 if not; or if these are scores, where "
+                "higher is better, give --format joshua"
             )
-        texts = ["|||".join(row[:-1]).strip(" \t") for row in rows]
+        texts = without_marks(["|||".join(row[:-1]).strip(" \t") for row in rows])
         lengths = model_lengths(texts)
         scores = undivided(-costs, lengths, options.length_penalty)
         yield make_list(

@@ -1,6 +1,7 @@
 """Sockeye's JSON output, whose scores are costs, by default divided by the length."""
 
 import math
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,10 +16,13 @@ from forestmbr.formats.lists.candidates import (
     undivided,
     with_hints,
 )
+from forestmbr.formats.lists.marks import without_marks
 from forestmbr.formats.options import Options
 from forestmbr.formats.scan.json_values import is_list_of, json_numbers, json_records
 from forestmbr.formats.scan.sentences import cut_records
-from forestmbr.formats.scan.source import Source
+from forestmbr.formats.scan.source import Cut, Source
+
+_ID = re.compile(rb'"sentence_id"\s*+:\s*+(\d++)')
 
 
 def read(source: Source, options: Options) -> Iterator[Candidates]:
@@ -39,7 +43,7 @@ def _sentence(record: dict[str, Any], options: Options, penalty: float) -> Candi
         raise InputError(f"there are {len(texts)} translations, but {len(costs)} scores")
     if texts == [""] and math.isinf(costs[0]):  # the input line was empty
         texts, costs = [], []
-    lengths = model_lengths(texts)
+    lengths = model_lengths(texts := without_marks(texts))
     return make_list(
         texts,
         options,
@@ -52,4 +56,7 @@ def _sentence(record: dict[str, Any], options: Options, penalty: float) -> Candi
     )
 
 
-cut = cut_records
+def cut(source: Source, options: Options) -> Iterator[Cut]:
+    for each in cut_records(source, options):
+        found = _ID.search(each.data)
+        yield each._replace(id=found[1].decode()) if found else each

@@ -2,16 +2,17 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
-from itertools import zip_longest
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice, zip_longest
 
 from forestmbr.core.candidates import Candidates
 from forestmbr.core.errors import InputError, warn
 from forestmbr.formats.lists.candidates import batches, make_list
+from forestmbr.formats.lists.marks import without_alignments, without_marks
 from forestmbr.formats.options import Options
 from forestmbr.formats.scan.numbers import parse_numbers
 from forestmbr.formats.scan.sentences import check_divides, lines_per_sentence, runs_of_lines
-from forestmbr.formats.scan.source import Cut, Source, is_regular, open_source
+from forestmbr.formats.scan.source import BLANKS, Cut, Source, is_regular, open_source
 
 # As OpenNMT-py's -with_score and Sockeye's translation_with_score write them.
 _WITH_SCORE = re.compile(r"^-?\d++\.\d[-+e\d]*+\t|\t-?\d++\.\d[-+e\d]*+$")
@@ -43,14 +44,15 @@ def cut(source: Source, options: Options) -> Iterator[Cut]:
 
 
 def _parse(source: Source, scored: Source | None, options: Options) -> Iterator[Candidates]:
-    lines = _paired(source, scored) if scored else ((t, 0, "") for _, t in source.all_lines())
+    read = _without_spare_blanks(source.all_lines(), lines_per_sentence(options))
+    lines = _paired(read, scored) if scored else ((text, 0, "") for _, text in read)
+    warned: set[str] = set()
     for id, batch in enumerate(batches(lines, options, source.name), source.first_sentence):
-        texts, numbers, values = zip(*batch, strict=True)
-        if id == 0 and all(map(_WITH_SCORE.search, texts)):
-            warn(
-                f"{source.name}: the lines seem to hold a tab and a score, which is read as a "
-                "word; cut the scores out, and give them with --logprobs if you want them used"
-            )
+        raw, numbers, values = zip(*batch, strict=True)
+        texts, hint = _unmarked(raw, options)
+        if hint is not None and hint not in warned:
+            warned.add(hint)
+            warn(f"{source.name}: {hint}")
         locate = (scored or source).locator(numbers)
         yield make_list(
             texts,
@@ -64,13 +66,39 @@ def _parse(source: Source, scored: Source | None, options: Options) -> Iterator[
         )
 
 
+def _without_spare_blanks(lines: Iterator[tuple[int, str]], size: int) -> Iterator[tuple[int, str]]:
+    """Leave out the blank lines at the end that are too few to be a sentence."""
+    runs = iter(lambda: list(islice(lines, size)), [])
+    return chain.from_iterable(
+        run for run in runs if len(run) == size or any(line.strip(BLANKS) for _, line in run)
+    )
+
+
+def _unmarked(lines: Sequence[str], options: Options) -> tuple[Sequence[str], str | None]:
+    """Return a sentence's texts, and what to say if a decoder seems to have added to them."""
+    joined = "".join(lines)
+    if "\t" in joined and all(map(_WITH_SCORE.search, lines)):
+        return lines, (
+            "the lines seem to hold a tab and a score, which is read as a word; cut the scores "
+            "out, and give them with --logprobs if you want them used"
+        )
+    hint = None
+    if "|" in joined and (bare := without_alignments(lines)) is not None:
+        lines, hint = bare, "the lines hold an alignment or segmentation, which is left out"
+    if "<" in joined and "</s>" in joined and (bare := without_marks(list(lines))) != list(lines):
+        if options.units not in (None, "text"):
+            return bare, hint
+        hint = "lines end in </s>, which is read as text; --units tokens, bpe and so on drop it"
+    return lines, hint
+
+
 def _unequal(scored: Source, *, more: bool) -> InputError:
     amount = "more" if more else "fewer"
     return InputError(f"{scored.name} has {amount} log probabilities than there are lines")
 
 
-def _paired(source: Source, scored: Source) -> Iterator[tuple[str, int, str]]:
-    for text, value in zip_longest(source.all_lines(), scored.lines()):
+def _paired(lines: Iterable[tuple[int, str]], scored: Source) -> Iterator[tuple[str, int, str]]:
+    for text, value in zip_longest(lines, scored.lines()):
         if text is None or value is None:
             raise _unequal(scored, more=text is None)
         yield text[1], value[0], value[1]
@@ -86,6 +114,9 @@ def _check_counts_first(source: Source, options: Options) -> None:
         return
     with open_source(source.path) as again:
         total = again.count_lines()
+    if total % size:
+        with open_source(source.path) as again:
+            total = sum(1 for _ in _without_spare_blanks(again.all_lines(), size))
     check_divides(size, total, source.name)
     if options.logprobs is not None and is_regular(options.logprobs):
         with open_source(options.logprobs) as scored:

@@ -5,7 +5,7 @@ from itertools import repeat
 
 import numpy as np
 
-from forestmbr.core.arrays import Ints, offsets_of
+from forestmbr.core.arrays import Bools, Ints, Longs, offsets_of
 from forestmbr.core.errors import InputError
 from forestmbr.core.features import Features
 from forestmbr.core.scores import Locate
@@ -25,8 +25,8 @@ from forestmbr.formats.scan.spans import (
 def parse_features(fields: Sequence[str], locate: Locate) -> Features:
     """A row for each field of cdec's ``a=1 b=2`` or Moses's ``a= 1 b= 2 3`` (once ``a: 1``).
 
-    Several values under one name become ``b_1``, ``b_2``, as Moses names them in hypergraphs. The
-    values are not yet known to be finite.
+    Several values under one name become ``b_1``, ``b_2``, as Moses names them in hypergraphs, and
+    a label that returns goes on counting. The values are not yet known to be finite.
     """
     data = "\n".join(["", *fields, ""]).encode()
     return span_features(data, line_spans(data), locate)
@@ -60,10 +60,11 @@ def span_features(data: bytes, fields: Ints, locate: Locate) -> Features:
         raise InputError(f"{place(int(wrong.min()))}: expected name=value, not {text}")
 
     names, ids = distinct_spans(data, spans_of(starts[named], signs[named]))
-    if len(valued) > len(named):
-        ranks = np.arange(1, len(valued) + 1) - np.repeat(before[named], sizes)
-        radix = int(sizes.max()) + 1
-        codes = np.repeat(ids, sizes) * np.int64(radix) + ranks * np.repeat(sizes > 1, sizes)
+    owners = np.searchsorted(rows, named, side="right")
+    earlier, totals = _continued(owners * len(names) + ids, sizes, ~has_value[named])
+    if (radix := int(totals.max(initial=0)) + 1) > 2:
+        ranks = np.arange(1, len(valued) + 1) - np.repeat(before[named] - earlier, sizes)
+        codes = np.repeat(ids, sizes) * np.int64(radix) + ranks * np.repeat(totals > 1, sizes)
         codes, positions = np.unique(codes, return_inverse=True)
         pairs = (divmod(code, radix) for code in codes.tolist())
         numbered = [f"{names[id]}_{rank}" if rank else names[id] for id, rank in pairs]
@@ -72,6 +73,18 @@ def span_features(data: bytes, fields: Ints, locate: Locate) -> Features:
     value_spans = spans_of(value_starts[valued], ends[valued])
     values = span_numbers(data, value_spans, lambda entry: place(int(valued[entry])))
     return Features(tuple(names), before[rows], ids, values)
+
+
+def _continued(keys: Longs, sizes: Longs, is_label: Bools) -> tuple[Longs, Longs]:
+    """Return how many values the labels with each one's key have before it, and in all."""
+    earlier, totals = np.zeros_like(sizes), sizes.copy()
+    labels = np.flatnonzero(is_label)
+    labels = labels[np.argsort(keys[labels], kind="stable")]
+    if not (opens := np.diff(keys[labels], prepend=-1) > 0).all():
+        counted, firsts, groups = offsets_of(sizes[labels]), np.flatnonzero(opens), opens.cumsum()
+        earlier[labels] = counted[:-1] - counted[firsts][groups - 1]
+        totals[labels] = np.add.reduceat(sizes[labels], firsts)[groups - 1]
+    return earlier, totals
 
 
 def feature_fields(features: Features | None, rows: int, names: Sequence[str]) -> Iterator[str]:

@@ -31,7 +31,7 @@ def runs_of_lines(source: Source, size: int, *, count_blank: bool) -> Iterator[C
         while more := list(islice(lines, size - count)):
             run += more
             count += len(more) if count_blank else sum(map(bool, map(bytes.strip, more)))
-        if not count:
+        if count < size and not any(map(bytes.strip, run)):
             return
         total += count
         check_divides(size, total, source.name)
