@@ -40,16 +40,53 @@ def cli():
     return run
 
 
-@pytest.fixture(params=["cpu", "cuda"])
-def device(request):
-    """Each of torch's devices. ``pytest -k cuda`` runs all the tests that need a GPU."""
-    return request.getfixturevalue("cuda") if request.param == "cuda" else request.param
+def pytest_addoption(parser):
+    parser.addoption(
+        "--gpu",
+        choices=["cuda", "mps", "stand-in-cuda", "stand-in-mps"],
+        help="run only the tests that need a GPU, on this one",
+    )
+
+
+def pytest_configure(config):
+    kind = config.getoption("gpu") or ""
+    if kind.startswith("stand-in"):
+        from forestmbr.core.devices import WITH_64_BITS
+        from tests import stand_in
+
+        if kind.endswith("cuda"):
+            stand_in.has_float64 = True
+            WITH_64_BITS.add(stand_in.NAME)
+
+
+def pytest_collection_modifyitems(config, items):
+    def needs_a_gpu(item):
+        given = item.callspec.params if hasattr(item, "callspec") else {}
+        return "gpu" in item.fixturenames or given.get("device") == "gpu"
+
+    wanted = config.getoption("gpu") is not None
+    config.hook.pytest_deselected(items=[item for item in items if needs_a_gpu(item) != wanted])
+    items[:] = [item for item in items if needs_a_gpu(item) == wanted]
+
+
+@pytest.fixture(scope="session")
+def gpu(pytestconfig):
+    """The name of the device that ``--gpu`` chose."""
+    kind = pytestconfig.getoption("gpu")
+    return "standin" if kind.startswith("stand-in") else kind
 
 
 @pytest.fixture
-def cuda():
-    import torch
+def stand_in(gpu):
+    """The module of the stand-in device, with its count of transfers at zero."""
+    if gpu != "standin":
+        pytest.skip("only the stand-in device can show this")
+    from tests import stand_in
 
-    if not torch.cuda.is_available():
-        pytest.skip("torch sees no GPU")
-    return "cuda"
+    stand_in.transfers.clear()
+    return stand_in
+
+
+@pytest.fixture(scope="session", params=["cpu", "gpu"])
+def device(request):
+    return request.getfixturevalue("gpu") if request.param == "gpu" else request.param

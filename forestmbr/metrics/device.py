@@ -1,6 +1,7 @@
 """BLEU and chrF matrices on a torch device, for a batch of sentences, tile by tile.
 
-Counts are exact and all arithmetic on them is in 64 bits, so a GPU and a CPU choose alike.
+Counts are exact and all arithmetic on them is in 64 bits, so a GPU and a CPU choose alike. A device
+without 64 bits takes only the matrix products.
 """
 
 import itertools
@@ -13,6 +14,7 @@ import torch
 from torch import Tensor
 
 from forestmbr.core.arrays import Floats, offsets_of
+from forestmbr.core.devices import for_64_bits
 from forestmbr.core.errors import InputError
 from forestmbr.core.texts import ID_RANGE, MAX_ID, Texts
 from forestmbr.metrics.device_matches import (
@@ -38,24 +40,8 @@ class Batch(NamedTuple):
     views: Sequence[Encoded]
     height: int
     width: int
-
-
-def find_device(name: "str | torch.device") -> torch.device:
-    """The device, which must be present."""
-    try:
-        device = torch.device(name)
-    except (RuntimeError, TypeError):
-        raise InputError(f"{name!r} is not a device; write cuda, cuda:1 or cpu") from None
-    if device.type not in ("cpu", "cuda"):
-        raise InputError(f"the device must be cuda or cpu, which have 64-bit floats, not {name}")
-    if device.type == "cuda":
-        # device_count alone also counts GPUs whose driver is too old for this torch.
-        count = torch.cuda.device_count() if torch.cuda.is_available() else 0
-        if (device.index or 0) >= count:
-            raise InputError(
-                f"the device {name} is absent: torch {torch.__version__} can use {count} GPUs"
-            )
-    return device
+    device: torch.device
+    """Where the products run. The symbols are where its 64-bit work is done."""
 
 
 def similar_sentences(shapes: Sequence[tuple[int, int]], budget: int) -> Iterator[list[int]]:
@@ -88,9 +74,9 @@ def batch_of_texts(
         parts = list(map(view.splitter.encode, groups))
         lengths = np.zeros(present.shape, np.int64)
         lengths[present] = np.concatenate([part.lengths for part in parts])
-        symbols = torch.cat([torch.from_numpy(part.symbols).to(device) for part in parts])
-        views.append(Encoded(symbols.long(), lengths))
-    return Batch(views, height, width)
+        symbols = torch.from_numpy(np.concatenate([part.symbols for part in parts]))
+        views.append(Encoded(symbols.to(for_64_bits(device)).long(), lengths))
+    return Batch(views, height, width, device)
 
 
 def batch_of_ids(
@@ -100,13 +86,13 @@ def batch_of_ids(
     pad_id: int | None,
     device: torch.device,
 ) -> Batch:
-    """Make a batch from ids (sentence, text, position), which do not pass through the host."""
+    """Make a batch from ids (sentence, text, position)."""
     for view in metric.views:
         view.splitter.check_ids()
     sides = [hypotheses] if evidence is hypotheses else [hypotheses, evidence]
     if any(side.is_floating_point() for side in sides):
         raise InputError(ID_RANGE)
-    sides = [side.to(device).long() for side in sides]
+    sides = [side.to(for_64_bits(device)).long() for side in sides]
     masks = [torch.ones_like(s, dtype=torch.bool) if pad_id is None else s != pad_id for s in sides]
     kept = torch.cat([mask.flatten(1) for mask in masks], 1)
     symbols = torch.cat([side.flatten(1) for side in sides], 1)[kept]
@@ -114,15 +100,15 @@ def batch_of_ids(
         raise InputError(ID_RANGE)
     lengths = torch.cat([mask.sum(2) for mask in masks], 1)
     encoded = Encoded(symbols, lengths.cpu().numpy())
-    return Batch([encoded], hypotheses.shape[1], evidence.shape[1])
+    return Batch([encoded], hypotheses.shape[1], evidence.shape[1], device)
 
 
 def matrices(metric: MatchMetric, batch: Batch, budget: int) -> Tensor:
-    """Similarities (sentence, hypothesis, evidence), on the device."""
+    """Similarities (sentence, hypothesis, evidence), where the symbols are."""
     symbols, lengths = batch.views[0]
     result = symbols.new_empty((len(lengths), batch.height, batch.width), dtype=torch.float64)
     if result.numel():
-        with torch.autocast(result.device.type, enabled=False):
+        with torch.autocast(batch.device.type, enabled=False):
             for cells, values in _tiles(metric, batch, budget):
                 result[cells] = values
     return result
@@ -132,7 +118,7 @@ def expectations(metric: MatchMetric, batch: Batch, probabilities: Floats, budge
     """One sentence's gains. Only they come back from the device."""
     weights = torch.tensor(probabilities, device=batch.views[0].symbols.device)
     gains = weights.new_zeros(batch.height)
-    with torch.autocast(gains.device.type, enabled=False):
+    with torch.autocast(batch.device.type, enabled=False):
         for (_, rows, columns), values in _tiles(metric, batch, budget):
             gains[rows].addmv_(values[0], weights[columns])
     return gains.cpu().numpy()
@@ -149,9 +135,9 @@ def _tiles(
 
     Half of the budget goes to a tile's scores, and a quarter each to operands and symbols.
     """
-    views, height, width = batch
+    views, height, width, device = batch
     size, per_sentence = views[0].lengths.shape
-    device = views[0].symbols.device
+    home = views[0].symbols.device
     dtype = exact_type(max(view.lengths.max() for view in views), device)
     pairs = _tile_pairs(budget, sum(view.order for view in metric.views) * dtype.itemsize)
     side = math.isqrt(pairs)
@@ -169,9 +155,9 @@ def _tiles(
             part = Encoded(
                 symbols[starts[sentences.start] : starts[sentences.stop]], lengths[sentences]
             )
-            on_device = torch.from_numpy(part.lengths).to(device)
-            features += incidences(part, on_device, view.order, height)
-            totals.append(on_device - torch.arange(view.order, device=device)[:, None, None])
+            sizes = torch.from_numpy(part.lengths).to(home)
+            features += [each.to(device) for each in incidences(part, sizes, view.order, height)]
+            totals.append(sizes - torch.arange(view.order, device=home)[:, None, None])
         stacked = torch.cat(totals).clamp_(min=0).double()
         for rows, columns in itertools.product(row_tiles, column_tiles):
             # Matches are symmetric, so those of a list with itself serve two tiles.
@@ -196,7 +182,9 @@ def _matches(
     dtype: torch.dtype,
     budget: int,
 ) -> list[Tensor]:
-    matches = [shared_features(order, rows, columns, dtype, budget) for order in features]
+    matches = [
+        shared_features(order, rows, columns, dtype, budget).to(totals.device) for order in features
+    ]
     if rows == columns:
         # A text matches itself fully, though the features that it alone has were left out.
         for counts, total in zip(matches, totals[:, :, rows], strict=True):

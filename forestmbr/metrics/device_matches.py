@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 
 from forestmbr.core.arrays import Longs, offsets_of
+from forestmbr.core.devices import for_64_bits
+from forestmbr.core.errors import InputError
 
 # Tensor cores want every dimension to be a multiple of this.
 _ALIGNMENT = 16
@@ -38,12 +40,19 @@ class Incidence(NamedTuple):
     columns: Tensor
     width: int
 
+    def to(self, device: torch.device) -> "Incidence":
+        return self._replace(owners=self.owners.to(device), columns=self.columns.to(device))
+
 
 def exact_type(longest: int, device: torch.device) -> torch.dtype:
     """The quickest type that holds every count up to this length, and so every partial sum."""
     if longest <= 2048 and device.type == "cuda":
         return torch.float16
-    return torch.float32 if longest <= 1 << 24 else torch.float64
+    if longest <= 1 << 24:
+        return torch.float32
+    if for_64_bits(device) != device:
+        raise InputError(f"on {device}, a text may have at most {1 << 24:,} symbols")
+    return torch.float64
 
 
 def incidences(encoded: Encoded, lengths: Tensor, order: int, height: int) -> list[Incidence]:
@@ -125,7 +134,8 @@ def _dense(incidence: Incidence, texts: slice, features: slice, dtype: torch.dty
     cells = (columns[entries] - features.start).clamp_(-1, width)
     cells.add_(owners[entries] - texts.start * batch, alpha=shape[2])
     block: Tensor = cells.new_zeros(shape, dtype=dtype)
-    block.view(-1).index_fill_(0, cells, 1)
+    if len(cells):  # some releases of MPS refuse an empty index
+        block.view(-1).index_fill_(0, cells, 1)
     return block[:, :, :width].transpose(0, 1)
 
 

@@ -27,6 +27,10 @@ class Placement(NamedTuple):
     device: torch.device
     budget: int
 
+    def choose(self, on_cpu: int, on_gpu: int) -> int:
+        """Return the size of a pass that suits the device."""
+        return on_cpu if self.device.type == "cpu" else on_gpu
+
 
 def place(device: Any, gibibytes: float, metrics: Sequence[Metric]) -> Placement | None:
     """Check that the device is present and that one of the metrics can use it."""
@@ -40,7 +44,7 @@ def place(device: Any, gibibytes: float, metrics: Sequence[Metric]) -> Placement
     if not 0 < gibibytes < np.inf:
         raise InputError(f"device_memory must be a positive number of GiB, not {gibibytes}")
     require("torch", extra="torch")
-    from forestmbr.metrics.device import find_device
+    from forestmbr.core.devices import find_device
 
     return Placement(find_device(device), int(gibibytes * 2**30))
 
@@ -71,15 +75,15 @@ def pairwise(
         batch: Both sides have a list of texts for each of several sentences, and the result is a
             list of matrices. Ids with three dimensions imply this; if both sides have three, the
             result is one array or tensor.
-        device: A torch device, such as ``"cuda"``, for BLEU, chrF or a pretrained metric. By
-            default, that of tensors on a GPU; all else runs in compiled code on the CPU.
+        device: A torch device, ``"cuda"`` or ``"mps"``, for BLEU, chrF or a pretrained metric.
+            By default, that of tensors on a GPU; all else runs in compiled code on the CPU.
         device_memory: The GiB that the work may use on the device, beside its input and result.
     """
     metric = resolve_metric(metric)
     check_choice("units", units or "text", UNITS)
     evidence = hypotheses if evidence is None else evidence
-    tensors = all(hasattr(side, "is_cuda") for side in (hypotheses, evidence))
-    if tensors and device is None and hypotheses.is_cuda and isinstance(metric, MatchMetric):
+    tensors = all(hasattr(side, "is_cpu") for side in (hypotheses, evidence))
+    if tensors and device is None and not hypotheses.is_cpu and isinstance(metric, MatchMetric):
         device = hypotheses.device
     placement = place(device, device_memory, [metric])
     if not isinstance(metric, MatchMetric):
@@ -108,7 +112,9 @@ def pairwise(
     else:
         (result,) = results
     if tensors:
-        return require("torch", extra="torch").from_numpy(result).to(hypotheses.device)
+        from forestmbr.core.devices import delivered
+
+        return delivered(require("torch", extra="torch").from_numpy(result), hypotheses.device)
     return result
 
 
@@ -226,6 +232,7 @@ def _of_tensors(
     pad_id: int | None,
     placement: Placement,
 ) -> torch.Tensor:
+    from forestmbr.core.devices import delivered
     from forestmbr.metrics.device import batch_of_ids, matrices
 
     assert isinstance(metric, MatchMetric)
@@ -233,5 +240,5 @@ def _of_tensors(
     own = hypotheses[None] if single else hypotheses
     others = own if evidence is hypotheses else evidence[None] if single else evidence
     batch = batch_of_ids(metric, own, others, pad_id, placement.device)
-    result = matrices(metric, batch, placement.budget)
+    result = delivered(matrices(metric, batch, placement.budget), placement.device)
     return result[0] if single else result

@@ -37,7 +37,7 @@ def log_z(evidence: Forest | Candidates, scores: Tensor) -> Tensor:
     forest = as_forest(evidence)
     placed = _placed(forest, scores)
     total: Tensor = _LogZ.apply(placed, _posteriors(forest, placed))  # type: ignore[no-untyped-call]
-    return total.to(scores)
+    return _like(total, scores)
 
 
 def edge_posteriors(evidence: Forest | Candidates, scores: Tensor) -> Tensor:
@@ -45,7 +45,7 @@ def edge_posteriors(evidence: Forest | Candidates, scores: Tensor) -> Tensor:
     forest = as_forest(evidence)
     visits = distribution(forest, _placed(forest, scores))[1]
     totals = visits.new_zeros(len(scores) + 1).index_add(0, _ids(forest), visits)
-    return totals[:-1].to(scores)
+    return _like(totals[:-1], scores)
 
 
 def expected_counts(evidence: Forest | Candidates, scores: Tensor, ngrams: Request) -> Tensor:
@@ -54,7 +54,7 @@ def expected_counts(evidence: Forest | Candidates, scores: Tensor, ngrams: Reque
     inputs = distribution(forest, _placed(forest, scores))
     table, _, ids = number_request(forest, ngrams)
     counts = run_circuit(record_circuit(forest, table), *inputs)
-    return counts[torch.from_numpy(ids.astype(np.int64))].to(scores)
+    return _like(counts[torch.from_numpy(ids.astype(np.int64))], scores)
 
 
 def distribution(forest: Forest, placed: Tensor) -> tuple[Tensor, Tensor]:
@@ -112,6 +112,11 @@ class _Counts(torch.autograd.Function):
         values = as_array(*context.saved_tensors)
         by_choice, by_visit = context.circuit.reverse(values, as_array(by_count))
         return torch.from_numpy(by_choice), torch.from_numpy(by_visit), None
+
+
+def _like(values: Tensor, scores: Tensor) -> Tensor:
+    """Two steps, so that no copy to or from the device, forward or backward, is in float64."""
+    return values.to(scores.dtype).to(scores.device)
 
 
 def _posteriors(forest: Forest, placed: Tensor) -> Posteriors:

@@ -1,4 +1,4 @@
-"""torch equals the compiled code. The cases named cuda need a GPU, and skip without one."""
+"""torch equals the compiled code. ``--gpu`` runs the cases for a GPU."""
 
 import numpy as np
 import pytest
@@ -7,18 +7,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import forestmbr as fm
+from forestmbr.core.devices import WITH_64_BITS
 from forestmbr.metrics import device as device_module
 from forestmbr.metrics.device_matches import exact_type
 from tests.metrics.strategies import BLEUS, CHRFS, TEXT_LISTS, random_texts
 
 pytestmark = pytest.mark.filterwarnings("ignore:the texts are in a script")
-NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no GPU")
-on_devices = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NEEDS_GPU)])
 PAD = -100
 
 
 def assert_close(found, expected):
-    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-12)
+    single = torch.is_tensor(found) and found.dtype == torch.float32
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-7 if single else 1e-12)
 
 
 def unpadded(ids):
@@ -30,7 +30,6 @@ def random_ids(*shape, seed):
     return torch.where(ids == 0, PAD, ids * 700_000_000)
 
 
-@on_devices
 @given(
     st.lists(st.tuples(TEXT_LISTS, TEXT_LISTS), min_size=1, max_size=3),
     st.one_of(BLEUS, CHRFS, st.just(fm.BLEU(smooth_method="add-k-all"))),
@@ -47,7 +46,6 @@ def test_a_ragged_batch_equals_its_sentences(device, sentences, metric, same, me
         assert_close(matrix, fm.pairwise(own, others, metric=metric))
 
 
-@on_devices
 @pytest.mark.parametrize("memory", [1.0, 2e-5])
 @pytest.mark.parametrize("same", [False, True])
 def test_padded_tensors_stay_on_their_device(device, memory, same):
@@ -55,17 +53,20 @@ def test_padded_tensors_stay_on_their_device(device, memory, same):
     others = own if same else random_ids(3, 21, 9, seed=2).to(device)
     options = {"pad_id": PAD, "device": device, "device_memory": memory}
     found = fm.pairwise(own, others, **options)
-    assert (found.device.type, found.dtype) == (device, torch.float64)
+    dtype = torch.float64 if device in WITH_64_BITS else torch.float32
+    assert (found.device.type, found.dtype) == (device, dtype)
     for sentence in range(3):
         expected = fm.pairwise(unpadded(own[sentence]), unpadded(others[sentence]))
         assert_close(found[sentence].cpu(), expected)
     assert_close(fm.pairwise(own[2], others[2], **options).cpu(), expected)
     assert_close(fm.pairwise(own, others, pad_id=PAD).cpu(), found.cpu())
+    by_words = fm.pairwise(own, others, metric="wer", pad_id=PAD)
+    assert (by_words.device.type, by_words.dtype) == (device, dtype)
+    assert_close(by_words.cpu(), fm.pairwise(own.cpu(), others.cpu(), metric="wer", pad_id=PAD))
     decision = fm.mbr(others[2], hypotheses=own[2], **options)
     assert_close(decision.gains, expected.mean(axis=1))
 
 
-@on_devices
 @pytest.mark.parametrize("metric", ["bleu", "chrf"])
 def test_the_sentences_of_a_batch_may_differ_in_form(device, metric):
     raw, tokens = ["a, b", "a , b"], [["a,", "b"], ["a", ",", "b"]]
@@ -75,7 +76,6 @@ def test_the_sentences_of_a_batch_may_differ_in_form(device, metric):
         assert_close(matrix, fm.pairwise(texts, metric=metric))
 
 
-@on_devices
 def test_code_points_as_ids_give_chrf(device):
     texts = ["abcabcabd", "abcabd", "b"]
     ids = torch.tensor([[ord(c) for c in text.ljust(9)] for text in texts], device=device)
@@ -83,7 +83,6 @@ def test_code_points_as_ids_give_chrf(device):
     assert_close(found.cpu(), fm.pairwise(texts, metric="chrf"))
 
 
-@on_devices
 @pytest.mark.parametrize("metric", ["bleu", "chrf++"])
 @pytest.mark.parametrize("memory", [1.0, 0.002])
 def test_the_device_and_the_cpu_choose_alike(device, metric, memory):
@@ -96,7 +95,6 @@ def test_the_device_and_the_cpu_choose_alike(device, metric, memory):
     assert found.ranking.tolist() == expected.ranking.tolist()
 
 
-@on_devices
 @pytest.mark.parametrize("length", [257, 2048, 2051, 3001])
 def test_counts_stay_exact_in_the_types_that_a_gpu_uses(device, length, monkeypatch):
     as_on_gpu = lambda longest, _: exact_type(longest, torch.device("cuda"))  # noqa: E731
@@ -107,7 +105,6 @@ def test_counts_stay_exact_in_the_types_that_a_gpu_uses(device, length, monkeypa
     assert_close(found, fm.pairwise(texts))
 
 
-@on_devices
 def test_sides_without_texts_or_symbols(device):
     assert fm.pairwise([], ["a"], device=device).shape == (0, 1)
     assert fm.pairwise(["a"], [], device=device).shape == (1, 0)
@@ -118,6 +115,8 @@ def test_sides_without_texts_or_symbols(device):
 
 
 def peak_bytes(work, device):
+    if device not in ("cpu", "cuda"):
+        pytest.skip("torch records no peak of memory for this device")
     if device == "cuda":
         work()  # cuBLAS takes its workspace
         torch.cuda.reset_peak_memory_stats()
@@ -130,7 +129,6 @@ def peak_bytes(work, device):
     return np.cumsum([event.nbytes() for event in events if event.name() == "[memory]"]).max()
 
 
-@on_devices
 @pytest.mark.parametrize("metric", ["bleu", "bleu:smooth_method=exp", "chrf", "chrf:char_order=20"])
 def test_the_memory_budget_is_kept(device, metric):
     texts, gibibytes = random_texts(1500, seed=4), 0.02
@@ -140,14 +138,12 @@ def test_the_memory_budget_is_kept(device, metric):
     assert tiled < gibibytes * 2**30 < whole
 
 
-@on_devices
 def test_one_long_list_does_not_pad_the_whole_batch(device):
     lists, gibibytes = [random_texts(500, seed=5), *[["a b", "a"]] * 40], 0.01
     options = {"batch": True, "device": device, "device_memory": gibibytes}
     assert peak_bytes(lambda: fm.pairwise(lists, **options), device) < gibibytes * 2**30
 
 
-@on_devices
 @pytest.mark.parametrize(
     ("own", "others"), [((9000, 1, 1), (9000, 1, 1)), ((1, 1, 1), (1, 60000, 1))]
 )
@@ -158,7 +154,6 @@ def test_the_budget_covers_the_padding_of_thin_matrices(device, own, others):
     assert peak_bytes(lambda: fm.pairwise(*sides, **options), device) < gibibytes * 2**30 + beside
 
 
-@on_devices
 @pytest.mark.parametrize("form", [lambda tensor: tensor, list])
 def test_numbers_may_be_a_models_tensors(device, form):
     values = torch.tensor([2.0, 0.5], dtype=torch.bfloat16, device=device, requires_grad=True)
@@ -171,15 +166,16 @@ def test_numbers_may_be_a_models_tensors(device, form):
         assert fm.pairwise(["a"], ["a", "b"], metric=metric).tolist() == [[2, 0.5]]
 
 
-@NEEDS_GPU
 @pytest.mark.parametrize("jobs", [1, 2])
-def test_commands_on_cuda_choose_as_without(cli, tmp_path, jobs):
+def test_commands_on_a_gpu_choose_as_without(cli, tmp_path, gpu, jobs):
     """Workers start after this process has used the GPU, which a fork would not survive."""
+    if gpu == "standin" and jobs > 1:
+        pytest.skip("workers have no stand-in device")
     paths = [tmp_path / f"{seed}.txt" for seed in range(4)]
     for seed, path in enumerate(paths):
         path.write_text("".join(f"w1 {text}\n" for text in random_texts(60, seed=seed)))
     for command in (["decode", paths[0], "-n", 10], ["combine", *paths]):
-        found = cli(*command, "--device", "cuda", "--jobs", jobs)
+        found = cli(*command, "--device", gpu, "--jobs", jobs)
         assert (found.exit_code, found.stdout) == (0, cli(*command, "--jobs", 1).stdout)
 
 
@@ -205,7 +201,8 @@ def test_the_shapes_of_batches_of_ids(device):
     [
         ({"device": "cuda:99"}, "the device cuda:99 is absent"),
         ({"device": "gpu"}, "'gpu' is not a device"),
-        ({"device": "mps"}, "must be cuda or cpu"),
+        ({"device": "mps:1"}, "the device mps:1 is absent"),
+        ({"device": "meta"}, "'meta' is not a device"),
         ({"device": "cpu", "metric": "wer"}, "only BLEU and chrF run on a device"),
         ({"device": "cpu", "device_memory": 0}, "device_memory must be a positive"),
     ],

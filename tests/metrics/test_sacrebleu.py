@@ -9,14 +9,13 @@ from urllib.error import URLError
 import numpy as np
 import pytest
 import sacrebleu
-import torch
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import forestmbr as fm
 from tests.metrics.strategies import BLEUS, CHRFS, TEXT_LISTS, TEXTS
 
-DEVICES = [None, "cpu", "cuda"] if torch.cuda.is_available() else [None, "cpu"]
+DEVICES = [None, "cpu"]
 
 
 @pytest.fixture(autouse=True)
@@ -97,7 +96,7 @@ def test_japanese():
     assert_equal_to_sacrebleu(texts, texts, fm.BLEU(tokenize="ja-mecab"))
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("device", [*DEVICES, "gpu"], indirect=True)
 def test_adding_one_at_all_orders(device):
     """Equations 11 and 12 of Shu and Nakayama, with 1 added above and below."""
     matrix = fm.pairwise(

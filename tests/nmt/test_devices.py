@@ -12,10 +12,10 @@ HALVES = pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=s
 
 @pytest.mark.parametrize("family", tiny.FAMILIES)
 @pytest.mark.parametrize("rule", tiny.RULES)
-def test_cuda_translates_as_the_cpu_does(cuda, family, rule):
+def test_a_gpu_translates_as_the_cpu_does(gpu, family, rule):
     options = {"rule": rule, "max_new_tokens": 8, "no_repeat_ngram_size": 3}
     expected = fm.nmt.translate(*tiny.load(family), tiny.SOURCES, **options)
-    found = fm.nmt.translate(*tiny.load(family, cuda), tiny.SOURCES, **options)
+    found = fm.nmt.translate(*tiny.load(family, gpu), tiny.SOURCES, **options)
     for ours, theirs in zip(found, expected, strict=True):
         assert list(ours.decision.hypotheses) == list(theirs.decision.hypotheses)
         assert ours.decision.gains == pytest.approx(theirs.decision.gains, abs=1e-4)

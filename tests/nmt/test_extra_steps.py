@@ -54,7 +54,7 @@ def algorithm_1(model, sentence, beam, budget, alpha, beta, other_risk=None):
 
 
 @pytest.mark.parametrize("beam", [1, 2, 4])
-@pytest.mark.parametrize("device", [None, "cpu", "cuda"], indirect=True)
+@pytest.mark.parametrize("device", [None, "cpu", "gpu"], indirect=True)
 def test_it_follows_algorithm_1_with_each_sentences_own_settings(beam, device):
     model = TableModel(*map(random_table, range(4)))
     steps, alpha, beta = [6, 3, 8, 5], [1.0, 4.0, 0.0, 2.0], [0.0, 0.02, 0.05, 0.01]

@@ -55,7 +55,7 @@ _CALLS = Option(
     least=1,
 )
 DEVICE = Option(
-    "Run BLEU, chrF or a pretrained metric on this torch device, such as cuda.",
+    "Run BLEU, chrF or a pretrained metric on this torch device, such as cuda or mps.",
     "NAME",
     stored=False,
 )

@@ -10,6 +10,7 @@ import transformers
 from torch import Tensor
 
 from forestmbr.core.arrays import Floats, Longs
+from forestmbr.core.devices import for_64_bits
 from forestmbr.core.errors import InputError, check_choice, check_count
 from forestmbr.core.texts import Texts
 from forestmbr.metrics.matches import Tile
@@ -41,7 +42,7 @@ LAYERS = {
     "xlm-roberta-large": 17,
 }
 """The layers that BERTScore's authors chose for the usual models."""
-_TOKENS = {"cpu": 1024, "cuda": 8192}  # along each side of a tile, given a GiB
+_TOKENS = 1024, 8192  # along each side of a tile, given a GiB
 
 
 class _TokenEncoder(Encoder):
@@ -78,7 +79,10 @@ class _TokenEncoder(Encoder):
 
 
 class _Tokens(NamedTuple):
-    """Several texts' tokens end to end, which wastes nothing on padding."""
+    """Several texts' tokens end to end, which wastes nothing on padding.
+
+    The weights and owners are where the vectors' device does its 64-bit work.
+    """
 
     vectors: Tensor
     weights: Tensor
@@ -89,7 +93,8 @@ class _Tokens(NamedTuple):
     def of(cls, encodings: Sequence[Tensor]) -> "_Tokens":
         rows = torch.cat(list(encodings))
         owners = torch.repeat_interleave(torch.tensor(list(map(len, encodings))))
-        return cls(rows[:, :-1], rows[:, -1].double(), owners.to(rows.device), len(encodings))
+        home = for_64_bits(rows.device)
+        return cls(rows[:, :-1], rows[:, -1].to(home).double(), owners.to(home), len(encodings))
 
     def matched(self, others: "_Tokens", cosines: Tensor) -> Tensor:
         """For each other text and each of these, the average of its tokens' best cosines there.
@@ -97,9 +102,10 @@ class _Tokens(NamedTuple):
         ``cosines`` has a row for each of the other tokens.
         """
         best = cosines.new_full((others.texts, len(self.owners)), -1.0)
-        best.scatter_reduce_(0, others.owners[:, None].expand_as(cosines), cosines, "amax")
+        rows = others.owners.to(cosines.device)[:, None].expand_as(cosines)
+        best.scatter_reduce_(0, rows, cosines, "amax")
         sums = self.weights.new_zeros((others.texts, self.texts))
-        return sums.index_add_(1, self.owners, best * self.weights)
+        return sums.index_add_(1, self.owners, best.to(sums.device) * self.weights)
 
     @property
     def have_words(self) -> Tensor:
@@ -158,8 +164,8 @@ class BERTScore(Pretrained):
 
     def _blocks(self, encodings: Sequence[Tensor]) -> list[slice]:
         """Cut the texts into runs whose tokens fit along a tile."""
-        device, budget = self._placement
-        room = 1 + int(_TOKENS[device.type] * (budget / 2**30) ** 0.5)
+        placement = self._placement
+        room = 1 + int(placement.choose(*_TOKENS) * (placement.budget / 2**30) ** 0.5)
         blocks = np.cumsum(list(map(len, encodings))) // room
         starts = np.flatnonzero(np.diff(blocks, prepend=-1)).tolist()
         return list(map(slice, starts, [*starts[1:], len(encodings)]))

@@ -16,7 +16,7 @@ from forestmbr.metrics.neural.comet_model import JOINT, WITH_REFERENCE, CometMod
 from forestmbr.metrics.neural.encoders import Pretrained
 from forestmbr.metrics.protocols import PairScorer, QualityMetric
 
-_PAIRS = {"cpu": 512, "cuda": 8192}  # in one pass, for each GiB
+_PAIRS = 512, 8192  # in one pass, for each GiB
 _TILE_CELLS = 1 << 20
 
 
@@ -30,8 +30,8 @@ class _Comet(Pretrained):
         return CometModel, self.model
 
     def _passes(self, size: int) -> list[slice]:
-        device, budget = self._placement
-        return even_slices(size, max(1, _PAIRS[device.type] * budget // 2**30))
+        placement = self._placement
+        return even_slices(size, max(1, placement.choose(*_PAIRS) * placement.budget // 2**30))
 
 
 @dataclass(frozen=True, kw_only=True)

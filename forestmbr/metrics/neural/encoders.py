@@ -22,7 +22,7 @@ from forestmbr.metrics.protocols import Comparison, Metric
 
 _PARTS = ".safetensors", ".bin", ".ckpt", ".json", ".yaml", ".model", "vocab.txt", "merges.txt"
 _ENTRY_BYTES = 1000  # of a kept encoding, beside its numbers
-_TOKENS = {"cpu": 1024, "cuda": 16384}  # in one pass, for each GiB
+_TOKENS = 1024, 16384  # in one pass, for each GiB
 
 
 class Encoding(NamedTuple):
@@ -76,7 +76,7 @@ def in_passes(
 ) -> list[Tensor]:
     """Apply ``forward(ids, mask)`` to the distinct rows of ids, those of like length at once."""
     distinct = sorted(dict.fromkeys(map(tuple, rows)), key=len, reverse=True)
-    room, start, found = _TOKENS[placement.device.type] * placement.budget // 2**30, 0, {}
+    room, start, found = placement.choose(*_TOKENS) * placement.budget // 2**30, 0, {}
     while start < len(distinct):
         width = len(distinct[start])
         batch = distinct[start : start + max(1, room // width)]

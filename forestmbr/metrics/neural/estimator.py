@@ -125,5 +125,5 @@ class RiskEstimator(Trainable, Metric):
             states[torch.from_numpy(places)], [len(hypotheses), len(evidence)]
         )
         for start in range(0, len(own), _ROWS):
-            values = self(own[start : start + _ROWS], others).double().cpu().numpy()
+            values = self(own[start : start + _ROWS], others).cpu().double().numpy()
             yield Tile(slice(start, start + len(values)), slice(0, len(others)), values)

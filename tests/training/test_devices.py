@@ -16,7 +16,7 @@ from forestmbr.training import (
 )
 
 
-def test_expectations_and_their_gradients_stay_on_the_device(cuda):
+def test_expectations_and_their_gradients_stay_on_the_device(gpu):
     forest = fm.Candidates(["a b", "a a b", "b"], scores=[-1, -2, -0.5]).to_forest()
 
     def computed(device):
@@ -26,22 +26,22 @@ def test_expectations_and_their_gradients_stay_on_the_device(cuda):
         sum(value.square().sum() for value in values).backward()
         return [*values, scores.grad]
 
-    torch.testing.assert_close(computed(cuda), [tensor.to(cuda) for tensor in computed("cpu")])
+    torch.testing.assert_close(computed(gpu), [tensor.to(gpu) for tensor in computed("cpu")])
 
 
-def test_the_estimator_scores_alike_and_is_saved(cuda, tmp_path):
+def test_the_estimator_scores_alike_and_is_saved(gpu, tmp_path):
     torch.manual_seed(0)
     estimator, texts = RiskEstimator(hidden=6, vocabulary=8), ["a b c a", "b", "", "a c"]
-    moved, expected = copy.deepcopy(estimator).to(cuda), fm.pairwise(texts, metric=estimator)
+    moved, expected = copy.deepcopy(estimator).to(gpu), fm.pairwise(texts, metric=estimator)
     # cuDNN may multiply in TensorFloat-32.
     np.testing.assert_allclose(fm.pairwise(texts, metric=moved), expected, atol=1e-4)
     moved.save(tmp_path / "estimator")
     assert (fm.pairwise(texts, metric=RiskEstimator.load(tmp_path / "estimator")) == expected).all()
 
 
-def test_the_policy_chooses_alike(cuda):
+def test_the_policy_chooses_alike(gpu):
     torch.manual_seed(0)
     policy = GaussianPolicy(width=3, alpha=1, beta=0)
     torch.nn.init.normal_(policy.actor[-1].weight)
     expected = policy.weights(np.eye(3))
-    np.testing.assert_allclose(policy.to(cuda).weights(np.eye(3)), expected, atol=1e-5)
+    np.testing.assert_allclose(policy.to(gpu).weights(np.eye(3)), expected, atol=1e-5)
