@@ -73,7 +73,7 @@ def timed(decision: Decision, evidence: Forest | Candidates) -> Decision:
     spans = _word_times(lattice, lattice.times)
     known = ~np.isnan(spans[places, 0])
     slots, places, shares = (c[known] for c in (slots, places, shares * (own + _OTHER_WORD)))
-    weights = np.bincount(slots, shares, len(text))
+    weights = np.bincount(slots, shares, len(text)).astype(np.float64)
     if not (placed := weights > 0).any():
         raise InputError("none of the chosen words can be aligned with a word that has a time")
     sums = np.stack([np.bincount(slots, shares * side, len(text)) for side in spans[places].T], 1)

@@ -109,7 +109,7 @@ def _examples(b):
         "native",
         f"forestmbr 1\nforest 7\nS -> [B] of [A]\nA -> a | 0 @label=x\n"
         f'B -> "{in_json}" | -1 lm=-1\nB -> c | -2\nend\n'
-        "lattice\n0 -> 1 a | -1\nfinal 1\nend\nlist\n* a b | -1 @count=2\nend\n",
+        "lattice\n0 -> 1 a | -1 @start=0 @end=1\nfinal 1\nend\nlist\n* a b | -1 @count=2\nend\n",
         {},
         swapped,
     )
@@ -212,14 +212,14 @@ def _examples(b):
     yield "openfst", f"0 1 a a 0\n1 2 {b} {b} 1\n1 2 c c 2\n2\n", {}, two
     yield (
         "kaldi",
-        f"7 \n0 1 a 0,0,\n1 2 {b} 1,0,1_1\n1 2 c 1,1,1\n2 0,0,\n\n",
+        f"7 \n0 1 a 0,0,\n1 2 {b} 1,0,1_1\n1 2 c 1,1,1_1\n2 0,0,\n\n",
         {"acoustic_scale": 1.0},
         two,
     )
     yield (
         "slf",
-        "VERSION=1.0\nlmscale=1\nN=3 L=3\nI=0\nI=1\nI=2\nJ=0 S=0 E=1 W=a a=0 l=0\n"
-        f"J=1 S=1 E=2 W={b} a=0 l=-1\nJ=2 S=1 E=2 W=c a=-1 l=-1\n",
+        "VERSION=1.0\nlmscale=1\nN=3 L=3\nI=0 t=0\nI=1 t=0.5\nI=2 t=1\n"
+        f"J=0 S=0 E=1 W=a a=0 l=0\nJ=1 S=1 E=2 W={b} a=0 l=-1\nJ=2 S=1 E=2 W=c a=-1 l=-1\n",
         {},
         two,
     )

@@ -50,9 +50,10 @@ def as_links(lattice: Forest, note: Callable[[str], None]) -> Links:
         entering = []
         for source, edge in zip(sources, edges, strict=True):
             words = [lattice.words[word] for word in rows[edge] if word >= 0]
-            if words and edge_times[edge][0] < times[source] - _ROUNDING:
+            start, end = edge_times[edge]
+            if words and start < times[source] - _ROUNDING:
                 note("some words start before the one before them ends, and are cut short")
-            *inner, (last, _) = _steps(words, *edge_times[edge], times[source], now)
+            *inner, (last, _) = _steps(words, start, end, times[source], now)
             own = scores[edge]
             for word, time in inner:
                 links.append(Link(source, len(times), word, *own))
@@ -69,7 +70,7 @@ def as_links(lattice: Forest, note: Callable[[str], None]) -> Links:
         if links[idle] != Link(idle, idle + 1, None):
             break
         idle += 1
-    links = [Link(source - idle, target - idle, *rest) for source, target, *rest in links[idle:]]
+    links = [Link(each.source - idle, each.target - idle, *each[2:]) for each in links[idle:]]
     return Links(links, len(times) - idle, None if spans is None else times[idle:], scale)
 
 
@@ -99,7 +100,8 @@ def _two_scores(lattice: Forest, note: Callable[[str], None]) -> tuple[float, Fl
     if np.allclose((scale * acoustic + lm)[possible], scores[possible], _ROUNDING, _ROUNDING):
         return scale, acoustic, np.where(possible, lm, -np.inf)
     note("the scores are not a multiple of acoustic plus lm, so lm is written with all the rest")
-    rest = [lm, lattice.graph.word_counts, *(features.dot({name: 1.0}) for name in others[:20])]
+    lengths = lattice.graph.word_counts.astype(np.float64)
+    rest = [lm, lengths, *(features.dot({name: 1.0}) for name in others[:20])]
     heard = possible & (acoustic != 0)
     scale = _weight(acoustic[heard], scores[heard], [column[heard] for column in rest])
     return scale, acoustic, scores - scale * acoustic

@@ -167,7 +167,7 @@ class _Lattice:
         starts, ends = spans.T
         spans[np.isnan(starts) | np.isnan(ends)] = np.nan
         if (wrong := (starts < 0) | (ends < starts - _SLACK) | (spans > LATEST).any(1)).any():
-            line = lines[min(np.argmax(wrong), len(lines) - 1)] if len(lines) else 1
+            line = lines[min(int(np.argmax(wrong)), len(lines) - 1)] if len(lines) else 1
             warn(
                 f"{self._source.place(int(line))}: time runs backwards or is out of range, "
                 "so the lattice gets no word times"

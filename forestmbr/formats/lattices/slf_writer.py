@@ -36,9 +36,10 @@ def _body(plain: Links, words: list[str]) -> Iterator[str]:
     yield f"N={size} L={len(links)}"
     for node in range(size):
         yield f"I={node} t={round(times[node], 9)!r}" if times else f"I={node}"
-    spelled = {None: "!NULL", **{word: _escaped(word) for word in words}}
+    spelled = {word: _escaped(word) for word in words}
     for number, (source, target, word, acoustic, lm) in enumerate(links):
-        yield f"J={number} S={source} E={target} W={spelled[word]} a={acoustic!r} l={lm!r}"
+        label = "!NULL" if word is None else spelled[word]
+        yield f"J={number} S={source} E={target} W={label} a={acoustic!r} l={lm!r}"
 
 
 def _escaped(text: str) -> str:

@@ -44,7 +44,9 @@ def closest_path(posteriors: Posteriors, text: Ints) -> Ints:
         kept: Ints = states[last_uses[states] >= stop]
         return kept
 
-    table[0], earlier, starts = 0, np.zeros(1, np.int32), []
+    starts: list[tuple[int, Ints, Ints]] = []
+    earlier: Ints = np.zeros(1, np.int32)
+    table[0] = 0
     for first in range(1, size, block):
         starts.append((first, earlier, table[rows[earlier] if starts else earlier]))
         earlier = fill(*starts[-1], len(text))
@@ -56,7 +58,8 @@ def closest_path(posteriors: Posteriors, text: Ints) -> Ints:
             found = _trace(steps, possible, text, table, rows, start[0], state, length, path[used:])
             state, length, used = found[0], found[1], used + found[2]
     edges = steps.edges[path[:used]]
-    return edges[np.diff(edges, prepend=-1) != 0]
+    distinct: Ints = edges[np.diff(edges, prepend=-1) != 0]
+    return distinct
 
 
 @inplace_kernel
