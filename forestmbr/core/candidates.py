@@ -18,6 +18,7 @@ from forestmbr.core.kinds import Kind, Weighting
 from forestmbr.core.origin import Origin
 from forestmbr.core.scores import check_finite, checked_scores, scale_scores, softmax
 from forestmbr.core.texts import TextsLike, as_texts, on_host
+from forestmbr.core.timings import Timings
 from forestmbr.core.units import UNITS, Units
 from forestmbr.core.vocabulary import Vocabulary
 
@@ -41,6 +42,7 @@ class Candidates:
     # Set by rescoring.
     approximations: tuple[str, ...] = ()
     ruled_out: Bools | None = None  # whatever the features' weights
+    timings: Timings | None = None  # set by the reader of CTM
 
     def __init__(
         self,
@@ -249,3 +251,10 @@ class Candidates:
                 "it must be finite and not negative"
             )
         return column
+
+
+def keeping_times(item: Forest | Candidates) -> Forest | Candidates:
+    """Return a list whose words have times as a lattice, since `to_forest` would lose them."""
+    if not isinstance(item, Candidates) or item.timings is None:
+        return item
+    return item.timings.lattice(item.tokens, item.log_weights(), item.id)

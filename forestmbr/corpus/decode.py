@@ -109,8 +109,11 @@ def combine(
     Returns a run, as `decode` does. If the rule chooses among the lines, as MBR does, a decision's
     ``index`` is the position of the chosen file.
 
+    CTM files are joined by recording and channel. Their default rule is word-error, which votes by
+    the words' times and confidences, and ``write`` then writes CTM.
+
     Args:
-        paths: A file for each system, with a line for each sentence.
+        paths: A file for each system, with a line for each sentence, or in CTM.
         system_weights: How much each file counts as evidence, in order or by its name; or "auto".
         units: What the lines are: raw ``text``, the default; ``tokens``; or a subword scheme.
         source, jobs, scheduler, skip_bad: As in `decode`.
@@ -122,7 +125,7 @@ def combine(
 
 class Decoding(Run):
     def __init__(self, plan: Plan) -> None:
-        self._plan, scoring = plan, plan.scoring
+        self._plan, self._of_ctm, scoring = plan, plan.of_ctm, plan.scoring
         extras = {"report": None} if scoring.references else {}
         super().__init__(plan.identity(), plan.files, plan.other_files, plan.working, extras)
         if scoring.evaluate is not None:

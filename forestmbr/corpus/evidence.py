@@ -124,7 +124,9 @@ class Case:
         return self.named(rule.apply(evidence, **context | changes))
 
     def named(self, decision: Decision) -> Decision:
-        """Give a rule's decision the main input's id and spacing."""
+        """Give a rule's decision the main input's id, recording and spacing."""
+        if timings := getattr(self.main, "timings", None):
+            decision = changed(decision, recording=timings.recording, channel=timings.channel)
         decision = decision.respelled(self.spellings if self.hypotheses is None else {})
         decision = decision.resting_on(*self.systems)
         return decision if decision.id == self.main.id else changed(decision, id=self.main.id)
@@ -171,7 +173,7 @@ class Assembler:
         pairs = zip(sentence.lines, paths, strict=True)
         lines = [decoded_line(line, path, sentence.position) for line, path in pairs]
         source = lines.pop(0) if self.source else None
-        if combined := isinstance(sentence.pieces[MAIN], Row):
+        if combined := bool(self.file_names):
             assert isinstance(main, Candidates)
             own = systems[0] is main
             main.fields["systems"] = self.names[: len(main)] if own else self.file_names

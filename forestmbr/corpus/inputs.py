@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from forestmbr.core.candidates import Candidates
 from forestmbr.core.errors import InputError
 from forestmbr.core.forest import Forest
+from forestmbr.formats.catalog import FORMATS
 from forestmbr.formats.options import Options
 from forestmbr.formats.pieces import (
     Piece,
@@ -19,7 +20,7 @@ from forestmbr.formats.pieces import (
 )
 from forestmbr.formats.read import count_sentences, find_files, groups_or_items
 from forestmbr.formats.records.table import Group
-from forestmbr.formats.scan.source import file_name
+from forestmbr.formats.scan.source import file_name, is_regular
 
 
 class Input:
@@ -109,19 +110,25 @@ class Row(NamedTuple):
 class Systems:
     """A file for each system, with a line for each sentence."""
 
-    def __init__(self, paths: Any, beside: Sequence[str]) -> None:
+    def __init__(self, paths: Any, beside: Sequence[str], format: str | None) -> None:
         """Count the lines, also of the files ``beside`` them, before any work is spent."""
         if isinstance(paths, str | os.PathLike) or not paths:
             raise InputError("give a list of files, one for each system")
         self.files: list[str] = [os.fspath(path) for path in paths]
         self.name, self.repeatable = self.files[0], True
+        self._surely_text = format == "text" or all(map(is_regular, self.files))
         self._total = common_length([*self.files, *beside])
 
     def total(self) -> int | None:
         return self._total
 
     def __iter__(self) -> Iterator[Row]:
-        streams = list(map(undecoded_lines, self.files))
+        streams: list[Iterator[bytes]] = list(map(undecoded_lines, self.files))
+        if not self._surely_text:
+            head = list(islice(streams[0], 20))
+            if FORMATS["ctm"].opens(b"\n".join(head)):
+                raise InputError(f"{file_name(self.name)} seems to be CTM; give --format ctm")
+            streams[0] = chain(head, streams[0])
         for position, row in enumerate(zip_longest(*streams)):
             if None in row:  # a pipe, which could not be counted first
                 counts = [

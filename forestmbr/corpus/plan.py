@@ -12,10 +12,12 @@ from forestmbr.core.options import given, options_of, shown, take
 from forestmbr.corpus.evidence import MAIN, Assembler, Sentence
 from forestmbr.corpus.inputs import Input, Systems, aligned, common_length
 from forestmbr.corpus.options import AUTO, Corpus, Roles, Scoring, Timing, Working
+from forestmbr.corpus.recordings import Recordings, are_ctm
 from forestmbr.corpus.rescorer import Rescorer
 from forestmbr.corpus.settings import fingerprint, for_plain_lines, inherited, signature, storable
 from forestmbr.corpus.systems import system_names, weights_by_name
 from forestmbr.decoding.catalog import RULES, Rule
+from forestmbr.formats.lists.ctm import FINAL_WORDS
 from forestmbr.formats.options import BESIDE, Options
 from forestmbr.formats.pieces import undecoded_lines
 from forestmbr.formats.read import checked_options
@@ -33,6 +35,9 @@ class Plan:
         if combine and not any(options.get(role) for role in ("hypotheses", "evidence", "mix")):
             stored = for_plain_lines(stored, rescored="rescore" in stored | options)
         options = stored | options
+        self.of_ctm = combine and are_ctm(corpus, self.format)
+        if self.of_ctm:
+            options.setdefault("rule", "word-error")
         self.working, self.roles = Working(**take(options, Working)), Roles(**take(options, Roles))
         self.timing = Timing(**take(options, Timing))
         self.scoring, reading = Scoring(**take(options, Scoring)), take(options, Options)
@@ -47,7 +52,7 @@ class Plan:
             f"references {p}" if n else "references": p for n, p in enumerate(references)
         }
         common_length(references)
-        self._inputs: dict[str, Input | Systems] = {}
+        self._inputs: dict[str, Input | Systems | Recordings] = {}
         own = self._open(corpus)
         names, reward = self._names(), self.reading.word_reward
         files = system_names(self.baselines) if combine else ()
@@ -68,7 +73,7 @@ class Plan:
         """The files that are read once, at the start."""
 
     @property
-    def main(self) -> Input | Systems:
+    def main(self) -> Input | Systems | Recordings:
         return self._inputs[MAIN]
 
     @property
@@ -201,8 +206,10 @@ class Plan:
                 parts[role] = other, replace(own, num_candidates=size or own.num_candidates)
         parts |= {f"mix number {n}": (other, unscored) for n, other in enumerate(roles.mix, 1)}
         for role, (other, own) in parts.items():
-            if role == MAIN and self.combine:
-                self._inputs[role] = Systems(other, list(self._lines.values()))
+            if role == MAIN and self.of_ctm:
+                self._inputs[role] = Recordings(other)
+            elif role == MAIN and self.combine:
+                self._inputs[role] = Systems(other, list(self._lines.values()), self.format)
             else:
                 label, format = (role, self.format) if role == MAIN else (f"--{role}", None)
                 self._inputs[role] = Input(label, other, format, own, strict=len(parts) == 1)
@@ -215,13 +222,18 @@ class Plan:
 
         Systems' lines have no format and no scores, so most options need another input.
         """
-        if self.format is not None:
-            raise InputError("--format does not apply to the systems' files, which are plain text")
+        if self.format not in (None, "text", "ctm"):
+            raise InputError(
+                f"--format {self.format} does not apply to the systems' files: they are text or ctm"
+            )
+        if self.of_ctm and self.reading.units not in (None, "tokens"):
+            raise InputError(FINAL_WORDS)
         used = ("units", "scale", "word_reward") if self.rescorer else ("units",)
+        kind = "CTM" if self.of_ctm else "plain lines"
         for name, option in options_of(Options).items():
             idle = self.roles.evidence is None if name == "logprobs" else alone and name not in used
             if idle and getattr(self.reading, name) != option.default:
-                raise InputError(f"{option.flag} does not apply to the systems' plain lines")
+                raise InputError(f"{option.flag} does not apply to the systems' {kind}")
 
     def _names(self) -> list[str]:
         """Name the inputs that are systems. A lone input is none, but its records may name some."""

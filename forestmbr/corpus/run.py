@@ -5,6 +5,7 @@ import os
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from forestmbr.core.decision import Decision
@@ -44,6 +45,7 @@ class Run(ABC):
     """
 
     _learned: "LearnedWeights | None" = None
+    _of_ctm = False
 
     def __init__(
         self,
@@ -111,7 +113,8 @@ class Run(ABC):
         if kind in ("csv", "tsv") and not (table or pairs or self._reads_records()):
             warn(f"{output} gets plain lines, as the input is not records; --table writes a table")
             kind = None
-        ctm = ctm or (is_ctm(output) and not (as_json or ids or pairs or table or nbest))
+        implied = is_ctm(output) or (self._of_ctm and not _names_another_form(output))
+        ctm = ctm or (implied and not (as_json or ids or pairs or table or nbest))
         form = Form(nbest, as_json, ids, diversity, pairs, conversational, ctm, table=kind)
         self._check_form(form)
         with protecting(self._inputs), self._open(output, form, resume) as sink:
@@ -173,3 +176,7 @@ class Run(ABC):
         identity = identify({**self._identity, **written}, files)
         extras, skip_bad = self._extras, self._working.skip_bad
         return open_drafts(output, extras, form.table, identity, resume=resume, skip_bad=skip_bad)
+
+
+def _names_another_form(output: str) -> bool:
+    return table_for(output) is not None or ".txt" in Path(output).suffixes

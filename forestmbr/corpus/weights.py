@@ -28,7 +28,7 @@ def weighed(plan: Plan) -> tuple[Assembler, Rule, "LearnedWeights | None"]:
         return bool(plan.rescorer and plan.rescorer.uses_torch)
 
     def each(measure: Callable[[Candidates], Any]) -> Iterator[Any]:
-        work = _Measurer(plan.assemble, measure, rule.options.get("ignore_case", False))
+        work = _Measurer(plan.assemble, measure, rule.options.get("ignore_case", plan.of_ctm))
         with Mapper(work, working.jobs, working.scheduler, alone) as mapper:
             outcomes = mapper(plan.sentences())
             if working.skip_bad:  # the decisions' pass names them

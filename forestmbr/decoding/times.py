@@ -4,12 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from forestmbr.core.arrays import Floats, spread
-from forestmbr.core.candidates import Candidates
+from forestmbr.core.arrays import Floats
+from forestmbr.core.candidates import Candidates, keeping_times
 from forestmbr.core.decision import Decision, changed
 from forestmbr.core.errors import InputError, warn
 from forestmbr.core.forest import Forest
+from forestmbr.core.timings import shared_evenly
 from forestmbr.core.units import split_tokens
+from forestmbr.decoding.search.timed_voting import timed_vote
+from forestmbr.decoding.search.voters import Voters
 from forestmbr.inference.align.expected_errors import Aligner
 from forestmbr.inference.evidence import as_forest
 from forestmbr.inference.inside_outside import inside_outside
@@ -29,7 +32,7 @@ def with_times(decision: Decision, lattice: Forest) -> Decision:
     has there takes the time of its rivals, or else of the gap between its neighbours.
     """
     check_times([lattice])
-    return timed(decision, lattice)
+    return timed(changed(decision, times=None), lattice)
 
 
 def check_times(systems: Sequence[Forest | Candidates]) -> None:
@@ -37,10 +40,11 @@ def check_times(systems: Sequence[Forest | Candidates]) -> None:
     if any(isinstance(each, Forest) and not each.is_lattice for each in systems):
         raise InputError("word times need lattices, and this is a forest")
     clocks = [(f, f.times) for f in systems if isinstance(f, Forest) and f.times is not None]
-    if not clocks and any(map(_has_words, systems)):
+    listed = any(getattr(each, "timings", None) is not None for each in systems)
+    if not (clocks or listed) and any(map(_has_words, systems)):
         raise InputError(
-            "the evidence has no word times; they come from Kaldi lattices with transition ids, "
-            "and from SLF lattices with t= on their nodes"
+            "the evidence has no word times; they come from CTM, from Kaldi lattices with "
+            "transition ids, and from SLF lattices with t= on their nodes"
         )
     for lattice, times in clocks:
         durations, spoken = times[:, 1] - times[:, 0], lattice.graph.word_counts > 0
@@ -59,9 +63,15 @@ def check_times(systems: Sequence[Forest | Candidates]) -> None:
 
 def timed(decision: Decision, evidence: Forest | Candidates) -> Decision:
     """`with_times`, for evidence that has been checked."""
+    if decision.times is not None:
+        return decision
+    if isinstance(evidence, Candidates) and evidence.timings and decision.text in evidence.texts:
+        entry = evidence.texts.index(decision.text)
+        found = timed_vote(evidence, {}, Voters(ignore_case=True), entry)
+        return changed(decision, times=found.times, confidences=found.confidences)
     if not (words := split_tokens(decision.text)):
         return changed(decision, times=(), confidences=())
-    lattice = join_subwords(as_forest(evidence))
+    lattice = join_subwords(as_forest(keeping_times(evidence)))
     if (posteriors := inside_outside(lattice)).log_z == -np.inf or lattice.times is None:
         raise InputError("no path of the evidence has word times")
     ids = {word: id for id, word in enumerate(lattice.words)}
@@ -70,7 +80,7 @@ def timed(decision: Decision, evidence: Forest | Candidates) -> Decision:
     own = lattice.graph.rhs[lattice.graph.rhs >= 0][places] == text[slots]
     confidences = np.minimum(np.bincount(slots, shares * own, len(text)), 1.0)
 
-    spans = _word_times(lattice, lattice.times)
+    spans = shared_evenly(lattice.times, lattice.graph.word_counts)
     known = ~np.isnan(spans[places, 0])
     slots, places, shares = (c[known] for c in (slots, places, shares * (own + _OTHER_WORD)))
     weights = np.bincount(slots, shares, len(text)).astype(np.float64)
@@ -90,15 +100,6 @@ def _has_words(evidence: Forest | Candidates) -> bool:
     if isinstance(evidence, Forest):
         return bool((evidence.graph.rhs >= 0).any())
     return any(evidence.texts)
-
-
-def _word_times(lattice: Forest, times: Floats) -> Floats:
-    """Return the start and end of each word of each edge. An edge's words share its time evenly."""
-    counts = lattice.graph.word_counts
-    ranks = spread(np.zeros_like(counts), counts)[1]
-    starts, ends = times.repeat(counts, 0).T
-    spans: Floats = starts + (ends - starts) * [ranks, ranks + 1] / counts.repeat(counts)
-    return spans.T
 
 
 def _rising(values: Floats, weights: Floats) -> Floats:

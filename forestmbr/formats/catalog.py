@@ -76,6 +76,18 @@ _TWO_COSTS = rb"\d++(?:[ \t]++\S++){0,3}?[ \t]++%b,[-+.\d]" % _NUMBER
 _NUMERIC_KEY = rb"\d++%b\s*+(?:%b\s*+)*?%b" % (_END, _ARC, _TWO_COSTS)
 _COUNTS = rb"\d++[ \t]++\d++\s++(?:\d++%b\s*+)++.*\|\|\|" % _END
 _KEY = rb"(?!#|\d++[ \t]++[-\d]|.*\|\|\|)\S.*+\n"
+_REMARKS = rb"(?:;.*+\s++)*+"
+_TIMED = rb"\S++[ \t]++\S++(?:[ \t]++(?:\*|\.?\d[\d.]*+)){2}[ \t]++\S++"
+_CTM_ROW = rb"%b(?:[ \t]++(?:NA|na|-?[\d.][-\d.e]*+)(?:[ \t]++\S++){0,2})?%b\s*+" % (_TIMED, _END)
+_ONLY_NUMBERS = rb"(?:\d++[ \t]++){4}(?:Infinity|[-+.\d][-+.\de]*+(?!\S))"  # an arc, or token ids
+# A line of prose can look like one row, so there must be a second, or a time with decimals.
+_CTM = _REMARKS + rb"(?!%b)(?:%b%b%b|(?=.*\d\.\d)%b\Z)" % (
+    _ONLY_NUMBERS,
+    _CTM_ROW,
+    _REMARKS,
+    _TIMED,
+    _CTM_ROW + _REMARKS,
+)
 _FST_MAGIC = rb"\xd6\xfd\xb2\x7e"
 _OPENFST = rb"%b|(?!%b|%b)(?:%b){1,2}+(?:\Z|\d)" % (
     _FST_MAGIC,
@@ -89,6 +101,7 @@ _KALDI = rb"\S++ (?:\0B|%b)|\S++ \r?\n\r?\n\Z|" % _FST_MAGIC + (
 )
 _SLF = rb"%b(?:\w++=.*+\s++%b)*?(?:\w++=\S*+[ \t]++)*?N(?:ODES)?=\d" % (_COMMENTS, _COMMENTS)
 _PLF = rb"""(?=\()(?:\([ \t]*+\)\s*+)*+(?:\Z|\([(), \t]*\([ \t]*+u?['"].*,[ \t]*+[-+.\d])"""
+_NOT_CTM = rb"(?!%b)" % _CTM
 _RECORDS = "kind", "field_names", "requests", "keep_cut_off"
 
 _ROWS = (
@@ -168,7 +181,7 @@ _ROWS = (
     Format(
         "openfst",
         "lattices.openfst",
-        _OPENFST,
+        _NOT_CTM + rb"(?:%b)" % _OPENFST,
         ("acceptor", "symbols"),
         single=True,
         suffixes=(".att",),
@@ -176,7 +189,7 @@ _ROWS = (
     Format(
         "kaldi",
         "lattices.kaldi",
-        _KALDI,
+        _NOT_CTM + rb"(?:%b)" % _KALDI,
         ("symbols", "acoustic_scale", "lm_scale", "frame_shift"),
         suffixes=(".ark",),
     ),
@@ -188,6 +201,7 @@ _ROWS = (
         suffixes=(".slf", ".lat"),
     ),
     Format("plf", "lattices.plf", _PLF, ("plf_scores",)),
+    Format("ctm", "lists.ctm", _CTM, yields=True),
     Format("text", "lists.text", None, ("kind", "num_candidates", "logprobs")),
 )
 FORMATS = {row.name: row for row in _ROWS}

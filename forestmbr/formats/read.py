@@ -18,6 +18,7 @@ from forestmbr.core.units import Units
 from forestmbr.formats.catalog import FORMATS, OBJECTS, PARTICULAR, Format
 from forestmbr.formats.numbering import Numbering
 from forestmbr.formats.options import NodeTimes, Options, PathLike, PlfScores
+from forestmbr.formats.output.ctm import is_ctm
 from forestmbr.formats.records.delimited import names_a_field, seems_a_table
 from forestmbr.formats.records.mapping import Row
 from forestmbr.formats.records.objects import rows_or_items
@@ -204,6 +205,8 @@ def recognise(source: Source, options: Options) -> Format:
     if options.num_candidates is None:
         if names_a_field(source, options):
             return FORMATS["csv"]
+        if is_ctm(source.path) and all(row.name in ("ctm", "openfst", "kaldi") for row in rows):
+            return FORMATS["ctm"]  # so that a fault in the first rows is named
         rows = rows or matching
     if len(rows) == 1:
         return rows[0]
@@ -211,7 +214,9 @@ def recognise(source: Source, options: Options) -> Format:
         names = " or ".join(row.name for row in rows)
         raise InputError(f"{source.name}: this could be {names}; say which with --format")
     if options.num_candidates is not None and source.head:
-        if matching or names_a_field(source, options) or seems_a_table(source):
+        if FORMATS["ctm"] in matching:
+            warn(f"{source.name}: this seems to be CTM, but with -n each raw line is a candidate")
+        elif matching or names_a_field(source, options) or seems_a_table(source):
             warn(
                 f"{source.name}: this seems to be a table, but with -n each raw line is a "
                 f"candidate; leave out -n and {_NAME_COLUMNS}, or confirm with --format text"

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
-from forestmbr.core.candidates import Candidates
-from forestmbr.core.errors import InputError, check_choice
+from forestmbr.core.candidates import Candidates, keeping_times
+from forestmbr.core.errors import InputError, check_choice, warn
 from forestmbr.core.files import check_outputs, writing
 from forestmbr.core.forest import Forest
 from forestmbr.core.vocabulary import Vocabulary
@@ -34,7 +34,8 @@ def write(
     """
     name = os.fspath(path)
     row = format_for(name, format)
-    sentences = [items] if isinstance(items, Forest | Candidates) else items
+    given = [items] if isinstance(items, Forest | Candidates) else items
+    sentences = (_writable(item, row) for item in given)
     if symbols is not None and "symbols" not in row.options:
         raise InputError(f"the format {row.name} has no symbol table to write")
     check_outputs({"output": name, "symbol table": None if symbols is None else os.fspath(symbols)})
@@ -53,6 +54,13 @@ def write(
                 row.module.write_symbols(table, stream)
     except UnicodeEncodeError as error:
         raise InputError(f"{name}: {error.object[error.start]!r} has no UTF-8 form") from None
+
+
+def _writable(item: Forest | Candidates, row: Format) -> Forest | Candidates:
+    if getattr(item, "timings", None) is None:
+        return item
+    warn("CTM's confidences and channels are not written, and its times only where lattices' are")
+    return item if row.name == "nbest" else keeping_times(item)
 
 
 def format_for(path: str, format: str | None) -> Format:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from forestmbr.core.arrays import offsets_of
-from forestmbr.core.candidates import Candidates
+from forestmbr.core.candidates import Candidates, keeping_times
 from forestmbr.core.errors import InputError
 from forestmbr.core.features import Features
 from forestmbr.core.forest import NO_ID, Forest, Origins, assemble
@@ -31,7 +31,7 @@ def union(
     With ``normalize=False`` its scores are only raised by the log of that weight, so a forest
     with a larger Z counts for more. Each forest's ids follow on from those of the one before.
     """
-    parts = [as_forest(forest) for forest in forests]
+    parts = [as_forest(keeping_times(forest)) for forest in forests]
     if not parts:
         raise InputError("a union needs at least one forest")
     if len(units := {part.units for part in parts}) > 1:

@@ -209,6 +209,7 @@ def _examples(b):
     for name in "csv", "tsv", "parquet":
         yield name, as_table(rows, name), {"kind": "derivations"}, two
     yield "text", f"a {b}\na c\n", {"num_candidates": 2}, dict.fromkeys(two, 0.0)
+    yield "ctm", f";; a comment\n7 A 0.1 0.2 a 0.9\n7 A 0.3 0.2 {b} NA\n", {}, {f"a {b}": 0.0}
     yield "openfst", f"0 1 a a 0\n1 2 {b} {b} 1\n1 2 c c 2\n2\n", {}, two
     yield (
         "kaldi",

@@ -18,7 +18,12 @@ if TYPE_CHECKING:
 BY_SPELLING = Option(
     "Align a list's words by their spelling, and let near spellings support each other.",
     flags=("--by-spelling/--no-by-spelling",),
-    unset="off, unless system weights are auto",
+    unset="off, unless the input is CTM or system weights are auto",
+)
+IGNORE_CASE = Option(
+    "Vote whatever the case, and write each winner as most votes do.",
+    flags=("--ignore-case/--no-ignore-case",),
+    unset="off, unless the input is CTM",
 )
 
 
@@ -33,9 +38,7 @@ def word_error(
     by_character: Annotated[
         bool, Option("Vote on characters, not words, as for Chinese. Spaces are no errors.")
     ] = False,
-    ignore_case: Annotated[
-        bool, Option("Vote whatever the case, and write each winner as most votes do.")
-    ] = False,
+    ignore_case: Annotated[bool | None, IGNORE_CASE] = None,
 ) -> "Decision":
     """Choose the words with the fewest expected errors; the decision's risk is that number.
 
@@ -52,12 +55,16 @@ def word_error(
     from forestmbr.core.forest import Forest
     from forestmbr.decoding.problem import pose
     from forestmbr.decoding.search.descent import fewest_errors
+    from forestmbr.decoding.search.timed_voting import timed_vote
     from forestmbr.decoding.search.voters import Voters
     from forestmbr.decoding.search.voting import vote
     from forestmbr.metrics.splitting import unspaced_share
 
+    timed = getattr(evidence, "timings", None) is not None
     if by_spelling is None:
-        by_spelling = word_weights is not None
+        by_spelling = word_weights is not None or (timed and hypotheses is None and k is None)
+    if ignore_case is None:
+        ignore_case = timed
     if word_weights is not None and not by_spelling:
         raise InputError("word_weights need by_spelling")
     if by_spelling and (isinstance(evidence, Forest) or hypotheses is not None or k is not None):
@@ -73,6 +80,8 @@ def word_error(
     texts = () if isinstance(known, Forest) or known.units == "tokens" else known.texts
     if not by_character and unspaced_share(texts) > 0.5:
         warn("the texts are in a script without spaces, so whole phrases vote; give --by-character")
+    if by_spelling and timed:
+        return timed_vote(problem.listed, word_weights or {}, voters)
     if by_spelling:
         return vote(problem, word_weights or {}, voters)
     return fewest_errors(problem, voters, free=hypotheses is None, k=k, starts=starts)

@@ -37,10 +37,10 @@ def vote(problem: Problem, word_weights: Mapping[str, float], voters: Voters) ->
     if voters.ignore_case:
         word_weights = {word.lower(): weight for word, weight in word_weights.items()}
     slots = align_slots(folded, probabilities)
-    support = _support(slots, np.tile(probabilities, (len(slots.votes), 1)), word_weights)
-    winners = _winners(slots, support)
+    support = support_of(slots, np.tile(probabilities, (len(slots.votes), 1)), word_weights)
+    winners = winners_of(slots, support)
     words = [slots.words[word] for word in winners[winners != EMPTY].tolist()]
-    network = _network(slots, support, winners)
+    network = network_of(slots, support, winners)
     symbols = words
     if voters.fold:
         symbols = as_most_wrote(words, _backing(slots, winners, written, probabilities))
@@ -65,7 +65,7 @@ def _backing(
     return zip(words.tolist(), own, probabilities[texts].tolist(), strict=True)
 
 
-def _support(slots: Slots, strengths: Floats, word_weights: Mapping[str, float]) -> Floats:
+def support_of(slots: Slots, strengths: Floats, word_weights: Mapping[str, float]) -> Floats:
     """Return a distribution for each slot. A word's share is at the first text to vote for it."""
     support = _tally(slots.votes, strengths, slots.spellings)
     if word_weights:
@@ -102,14 +102,14 @@ def _tally(votes: Ints, strengths: Floats, spellings: Measured) -> Floats:
     return support
 
 
-def _winners(slots: Slots, support: Floats) -> Ints:
+def winners_of(slots: Slots, support: Floats) -> Ints:
     """Of words that tie, the earliest text's wins."""
     tied = support >= support.max(1, keepdims=True) - TIE
     winners: Ints = slots.votes[np.arange(len(tied)), tied.argmax(1)]
     return winners
 
 
-def _network(slots: Slots, support: Floats, winners: Ints) -> tuple[dict[str, float], ...]:
+def network_of(slots: Slots, support: Floats, winners: Ints) -> tuple[dict[str, float], ...]:
     """One slot stands for all those between two words: the likeliest to hold a word."""
     spoken, names = winners != EMPTY, slots.words
     network: list[dict[str, float]] = [{"": 1.0}] * (2 * np.count_nonzero(spoken) + 1)

@@ -1,5 +1,6 @@
 """NIST's CTM: a line for each word, as ``recording channel start duration word confidence``."""
 
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,10 +27,12 @@ def ctm_lines(decision: "Decision") -> str:
     for name in recording, decision.channel:
         if name.split() != [name] or name.startswith(";;"):
             raise InputError(f"CTM cannot hold the name {name!r}, which is not one plain word")
-    shares = [f" {share:.6f}" for share in decision.confidences or ()] or [""] * len(words)
+    import numpy as np  # not at the top, which --help reads
+
     # The ends are rounded, not the durations, so that words which touch do not overlap.
-    spans = ((round(start, 3), round(end, 3)) for start, end in decision.times)
-    return "".join(
-        f"{recording} {decision.channel} {start:.3f} {end - start:.3f} {word}{share}\n"
-        for word, (start, end), share in zip(words, spans, shares, strict=True)
-    )
+    starts, ends = np.fromiter(chain(*decision.times), float).round(3).reshape(-1, 2).T
+    columns = [starts.tolist(), (ends - starts).tolist(), words]
+    row = f"{recording} {decision.channel}".replace("%", "%%") + " %.3f %.3f %s"
+    if decision.confidences:
+        columns, row = [*columns, decision.confidences], row + " %.6f"
+    return f"{row}\n" * len(words) % tuple(chain.from_iterable(zip(*columns, strict=True)))
