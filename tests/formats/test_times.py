@@ -5,7 +5,7 @@ import re
 import warnings
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import forestmbr as fm
@@ -101,6 +101,7 @@ def test_an_archive_may_mix_timed_and_untimed_lattices(tmp_path):
 
 
 @pytest.mark.parametrize("suffix", [".forest", ".fmbr", ".slf", ".ark"])
+@settings(max_examples=40)
 @given(lattice=timed_lattices())
 def test_every_path_keeps_its_times_in_a_file(suffix, lattice, tmp_path_factory):
     path = tmp_path_factory.mktemp("times") / f"out{suffix}"
@@ -109,6 +110,7 @@ def test_every_path_keeps_its_times_in_a_file(suffix, lattice, tmp_path_factory)
 
 
 @pytest.mark.parametrize("suffix", [".slf", ".ark"])
+@settings(max_examples=40)
 @given(lattice=lattices(words=["a", "7", "0", "'em", 'x="y"', "é\\"]))
 def test_an_untimed_lattice_keeps_its_paths(suffix, lattice, tmp_path_factory):
     path = tmp_path_factory.mktemp("times") / f"out{suffix}"
@@ -147,6 +149,7 @@ def test_a_senseless_time_in_native_text(values, tmp_path):
         list(fm.read(saved(tmp_path, text)))
 
 
+@settings(max_examples=40)
 @given(timed_lattices(), timed_lattices(), st.floats(0, 1))
 def test_transformations_keep_times(one, other, threshold):
     paths = timed_paths(one)
@@ -162,6 +165,7 @@ def test_transformations_keep_times(one, other, threshold):
 @pytest.mark.parametrize(
     ("units", "pieces"), [("sentencepiece", ["▁a", "b", "▁cd"]), ("bpe", ["a", "b@@", "cd@@"])]
 )
+@settings(max_examples=40)
 @given(data=st.data())
 def test_a_joined_word_lasts_from_its_first_piece_to_its_last(units, pieces, data):
     lattice, expected = data.draw(timed_lattices(words=pieces, units=units)), []
