@@ -177,6 +177,15 @@ class Candidates:
             scores[self.ruled_out] = -np.inf
         return self._rescored(scores)
 
+    def with_texts(self, texts: Sequence[str]) -> Candidates:
+        """Put other whole texts in the entries' places. All else about them stays."""
+        units: Units = "tokens" if self.units == "tokens" else "text"
+        fresh = Candidates(texts, units=units)
+        self._check_size("new texts", len(fresh))
+        spelled = "entries", "_symbols", "units", "texts", "tokens", "spellings"
+        vars(fresh).update({key: value for key, value in vars(self).items() if key not in spelled})
+        return fresh
+
     def with_counts(self, counts: ArrayLike) -> Candidates:
         """Let each entry count this many times."""
         counted = copy.copy(self)

@@ -6,6 +6,7 @@ Sentence statistics come from private methods of sacreBLEU, so pyproject.toml bo
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +16,9 @@ from sacrebleu.metrics.base import Metric, Score
 from sacrebleu.significance import PairedTest
 
 from forestmbr.core.arrays import Floats
-from forestmbr.core.errors import InputError
+from forestmbr.core.errors import InputError, warn
 from forestmbr.core.units import Units
+from forestmbr.decoding.accents import mixes_forms
 from forestmbr.decoding.catalog import RULES, Rule
 from forestmbr.metrics.answers import Extractor, canonical
 from forestmbr.metrics.bleu import BLEU
@@ -89,6 +91,11 @@ class Evaluator:
 
     def compare(self, outputs: Mapping[str, Sequence[str]]) -> Comparison:
         """Compare each output with the first, by 1,000 resamples."""
+        if mixes_forms(chain(*outputs.values(), *self._references)):
+            warn(
+                "the outputs and references mix composed and decomposed accents (Unicode's NFC "
+                "and NFD), which sacreBLEU's scores count as errors"
+            )
         logging.getLogger("sacrebleu").setLevel(logging.WARNING)
         test = PairedTest(list(outputs.items()), {"": self._scorer}, self._references, "bs")
         signatures, table = test()

@@ -36,7 +36,8 @@ def rule(
     """Declare a rule, for every command, `tune` and settings. Calls get their options checked.
 
     The function takes the evidence and keywords, and returns a `Decision`. If it has the keywords
-    ``hypotheses``, ``source`` or ``nbest``, a run fills them in.
+    ``hypotheses``, ``source`` or ``nbest``, a run fills them in. If it compares texts, it has the
+    option ``nfc``, which is carried out here.
     """
 
     def declare(function: Declarer) -> Declarer:
@@ -48,10 +49,23 @@ def rule(
             for key, value in keywords.items():
                 if key in options:
                     options[key].check(value)
-            decision = function(*arguments, **with_implied(keywords, options))
+            call = functools.partial(_comparing, function) if "nfc" in options else function
+            decision = call(*arguments, **with_implied(keywords, options))
             return decision.resting_on(*arguments, *keywords.values())
 
         RULES[name] = declaration(name, checked, evaluate)._replace(pools=pools)
         return cast(Declarer, checked)
 
     return declare
+
+
+def _comparing(function: Callable[..., Any], /, evidence: Any, **keywords: Any) -> Any:
+    """Call a rule with texts in NFC if that is asked for, and else warn of a mixture."""
+    from forestmbr.decoding.accents import Composed, warn_of_mixture
+
+    hypotheses = keywords.get("hypotheses")
+    if not keywords.get("nfc"):
+        warn_of_mixture(evidence, hypotheses)
+        return function(evidence, **keywords)
+    texts = Composed(evidence, hypotheses, keywords.get("pad_id"))
+    return function(texts.evidence, **keywords | {"hypotheses": texts.hypotheses}).respelled(texts)

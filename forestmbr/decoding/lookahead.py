@@ -7,6 +7,7 @@ from forestmbr.core.candidates import Candidates
 from forestmbr.core.decision import Decision
 from forestmbr.core.forest import Forest
 from forestmbr.core.texts import Texts
+from forestmbr.decoding.accents import is_composed, mixes_forms, strings_of
 from forestmbr.decoding.catalog import FOR_LISTS, RULES, Rule
 from forestmbr.decoding.problem import Problem, pose
 from forestmbr.metrics.batched import MOST_TEXTS, matrices
@@ -18,7 +19,7 @@ from forestmbr.metrics.splitting import Words, unspaced_share
 Item = Forest | Candidates
 
 # The options that leave a list's gains its whole matrix times its probabilities.
-_PLAIN = {"metric", "weighting", "k", "seed", "device", "device_memory"}
+_PLAIN = {"metric", "weighting", "k", "seed", "device", "device_memory", "nfc"}
 
 
 class Question(NamedTuple):
@@ -44,7 +45,9 @@ def decide_together(rule: Rule, questions: Sequence[Question]) -> list[Decision 
     for position, (evidence, hypotheses, _) in enumerate(questions):
         if isinstance(evidence, Candidates) and not isinstance(hypotheses, Forest):
             problem = pose(evidence, hypotheses, k=1, weighting=weighting)
-            if _is_short(problem) and not (by_words and _may_lack_spaces(problem)):
+            strings = [*strings_of(evidence), *strings_of(hypotheses)]
+            accented = not is_composed(strings) if rule.loaded.get("nfc") else mixes_forms(strings)
+            if _is_short(problem) and not accented and not (by_words and _may_lack_spaces(problem)):
                 short[position] = problem
     pairs = [(each.texts.distinct[0], each.distribution[0]) for each in short.values()]
     found = matrices(metric, pairs) if placement is None else on_device(metric, pairs, placement)

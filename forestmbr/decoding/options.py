@@ -21,6 +21,7 @@ WEIGHTING = Option(
     "How a list's entries count as evidence.", unset="counts for samples, else scores"
 )
 SAMPLES = Option("Let this many samples be the evidence, in place of the K best.", "N", least=1)
+NFC = Option("Compare texts with their accents composed. The output keeps its own spelling.")
 SEED = Option("Seeds the samples.", "N")
 WORD_PENALTY = Option("What each word costs.")
 MODEL_WEIGHT = Option("Add this multiple of a hypothesis's score.", grid=(0.0, 0.05, 0.2, 0.5, 1.0))

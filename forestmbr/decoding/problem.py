@@ -171,6 +171,12 @@ def as_candidates(derivations: Sequence[Derivation] | Candidates) -> Candidates:
     return Candidates(tokens, scores=scores, kind=kind, units=forest.units, id=forest.id)
 
 
+def as_item(given: Any, units: Units | None, pad_id: int | None) -> Forest | Candidates:
+    """Return evidence or hypotheses, in any form, as a forest or a list."""
+    item = _resolve(given, units, pad_id)[0]
+    return as_candidates(item) if isinstance(item, Derivations) else item
+
+
 def _resolve(
     given: Any, units: Units | None, pad_id: int | None
 ) -> tuple[Forest | Candidates | Derivations, Sequence[Derivation] | None]:

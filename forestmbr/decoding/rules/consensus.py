@@ -7,6 +7,7 @@ from forestmbr.core.kinds import Weighting
 from forestmbr.decoding.declaration import rule
 from forestmbr.decoding.options import (
     METRIC,
+    NFC,
     SEARCH,
     WEIGHTING,
     K,
@@ -30,6 +31,7 @@ def consensus(
     nbest: int = 1,
     weighting: Annotated[Weighting | None, WEIGHTING] = None,
     pad_id: int | None = None,
+    nfc: Annotated[bool | None, NFC] = None,
 ) -> "Decision":
     """Choose the hypothesis most like the average evidence: argmax S(e; E[features of e']).
 

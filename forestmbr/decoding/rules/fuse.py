@@ -10,7 +10,7 @@ from forestmbr.core.kinds import Weighting
 from forestmbr.core.options import Option
 from forestmbr.decoding.approx.shortlist import Shortlist, ShortlistLike
 from forestmbr.decoding.declaration import rule
-from forestmbr.decoding.options import METRIC, SAMPLES, SEED, WEIGHTING, K
+from forestmbr.decoding.options import METRIC, NFC, SAMPLES, SEED, WEIGHTING, K
 from forestmbr.decoding.rules.mbr import DEVICE, DEVICE_MEMORY, SHORTLIST
 from forestmbr.metrics.catalog import MetricLike, resolve_metric
 
@@ -55,6 +55,7 @@ def fuse(
     pad_id: int | None = None,
     device: Annotated["str | torch.device | None", DEVICE] = None,
     device_memory: Annotated[float, DEVICE_MEMORY] = 1.0,
+    nfc: Annotated[bool | None, NFC] = None,
 ) -> "Decision":
     """Recombine the hypotheses into the text with the highest expected similarity.
 

@@ -8,6 +8,7 @@ from forestmbr.decoding.declaration import rule
 from forestmbr.decoding.options import (
     MODEL_WEIGHT,
     MOST_EDGES,
+    NFC,
     SEARCH,
     TOKENIZE,
     WORD_PENALTY,
@@ -42,6 +43,7 @@ def linear(
     nbest: int = 1,
     budget: Annotated[int, MOST_EDGES] = BUDGET,
     tokenize: Annotated[str, TOKENIZE] = "13a",
+    nfc: Annotated[bool | None, NFC] = None,
 ) -> "Decision":
     """Choose the hypothesis with the highest expected linear BLEU.
 

@@ -10,6 +10,7 @@ from forestmbr.decoding.approx.shortlist import Filter, Shortlist, ShortlistLike
 from forestmbr.decoding.declaration import rule
 from forestmbr.decoding.options import (
     METRIC,
+    NFC,
     SAMPLES,
     SEED,
     WEIGHTING,
@@ -80,6 +81,7 @@ def mbr(
     pad_id: int | None = None,
     device: Annotated["str | torch.device | None", DEVICE] = None,
     device_memory: Annotated[float, DEVICE_MEMORY] = 1.0,
+    nfc: Annotated[bool | None, NFC] = None,
 ) -> "Decision":
     """Choose the hypothesis with the highest expected similarity: argmax E[S(e; e')].
 

@@ -9,6 +9,7 @@ from forestmbr.decoding.declaration import rule
 from forestmbr.decoding.options import (
     MODEL_WEIGHT,
     MOST_EDGES,
+    NFC,
     SEARCH,
     TOKENIZE,
     WORD_PENALTY,
@@ -49,6 +50,7 @@ def variational(
     nbest: int = 1,
     budget: Annotated[int, MOST_EDGES] = BUDGET,
     tokenize: Annotated[str, TOKENIZE] = "13a",
+    nfc: Annotated[bool | None, NFC] = None,
 ) -> "Decision":
     """Choose the likeliest hypothesis under n-gram models fitted to the evidence.
 

@@ -7,6 +7,7 @@ from forestmbr.core.errors import InputError, warn
 from forestmbr.core.options import Option
 from forestmbr.decoding.declaration import rule
 from forestmbr.decoding.options import (
+    NFC,
     K,
 )
 
@@ -39,6 +40,7 @@ def word_error(
         bool, Option("Vote on characters, not words, as for Chinese. Spaces are no errors.")
     ] = False,
     ignore_case: Annotated[bool | None, IGNORE_CASE] = None,
+    nfc: Annotated[bool | None, NFC] = None,
 ) -> "Decision":
     """Choose the words with the fewest expected errors; the decision's risk is that number.
 
