@@ -75,7 +75,7 @@ _ARC_OR_FINAL = rb"(?:%b|\d++(?:[ \t]++(?:Infinity|%b))?%b)\s*+" % (_ARC, _NUMBE
 _TWO_COSTS = rb"\d++(?:[ \t]++\S++){0,3}?[ \t]++%b,[-+.\d]" % _NUMBER
 _NUMERIC_KEY = rb"\d++%b\s*+(?:%b\s*+)*?%b" % (_END, _ARC, _TWO_COSTS)
 _COUNTS = rb"\d++[ \t]++\d++\s++(?:\d++%b\s*+)++.*\|\|\|" % _END
-_KEY = rb"(?!#|\d++[ \t]++[-\d]|.*\|\|\|)\S.*+\n"
+_KEY = rb"(?!#|k2\.Fsa|FsaVec\[|\d++[ \t]++[-\d]|.*\|\|\|)\S.*+\n"
 _REMARKS = rb"(?:;.*+\s++)*+"
 _TIMED = rb"\S++[ \t]++\S++(?:[ \t]++(?:\*|\.?\d[\d.]*+)){2}[ \t]++\S++"
 _CTM_ROW = rb"%b(?:[ \t]++(?:NA|na|-?[\d.][-\d.e]*+)(?:[ \t]++\S++){0,2})?%b\s*+" % (_TIMED, _END)
@@ -89,8 +89,13 @@ _CTM = _REMARKS + rb"(?!%b)(?:%b%b%b|(?=.*\d\.\d)%b\Z)" % (
     _CTM_ROW + _REMARKS,
 )
 _FST_MAGIC = rb"\xd6\xfd\xb2\x7e"
-_OPENFST = rb"%b|(?!%b|%b)(?:%b){1,2}+(?:\Z|\d)" % (
+# Only k2 has these. Where its arcs look like OpenFst's, the module is asked.
+_K2_LISTS = rb"\d++(?:[ \t]++-?\d++){2,}+[ \t]++\[[-\d \t]*+\]"
+_K2_WIDE = rb"0(?:[ \t]++-?\d++){4,}[ \t]++%b%b(?s:.*?)(?:\s-1\s|\d\.\d)" % (_NUMBER, _END)
+_K2 = rb"k2\.Fsa|FsaVec\[\d|%b|%b" % (_K2_LISTS, _K2_WIDE)
+_OPENFST = rb"%b|(?!%b|%b|%b)(?:%b){1,2}+(?:\Z|\d)" % (
     _FST_MAGIC,
+    _K2,
     _NUMERIC_KEY,
     _COUNTS,
     _ARC_OR_FINAL,
@@ -100,7 +105,7 @@ _KALDI = rb"\S++ (?:\0B|%b)|\S++ \r?\n\r?\n\Z|" % _FST_MAGIC + (
     % (_KEY, _END, _KEY, _ARC, _TWO_COSTS, _END)
 )
 _SLF = rb"%b(?:\w++=.*+\s++%b)*?(?:\w++=\S*+[ \t]++)*?N(?:ODES)?=\d" % (_COMMENTS, _COMMENTS)
-_PLF = rb"""(?=\()(?:\([ \t]*+\)\s*+)*+(?:\Z|\([(), \t]*\([ \t]*+u?['"].*,[ \t]*+[-+.\d])"""
+_PLF = rb"""(?=\()(?:\([ \t]*+\)\s*+)*+(?:\Z|\([(), \t]*\([ \t]*+u?['"].*,[ \t]*+[-+.\d{])"""
 _NOT_CTM = rb"(?!%b)" % _CTM
 _RECORDS = "kind", "field_names", "requests", "keep_cut_off"
 
@@ -186,6 +191,7 @@ _ROWS = (
         single=True,
         suffixes=(".att",),
     ),
+    Format("k2", "lattices.k2", _K2, ("acceptor", "symbols", "k2_weights")),
     Format(
         "kaldi",
         "lattices.kaldi",

@@ -13,6 +13,7 @@ from forestmbr.core.units import Units
 
 PathLike: TypeAlias = str | os.PathLike[str]
 NodeTimes: TypeAlias = Literal["ends", "starts"]
+K2Weights: TypeAlias = Literal["scores", "costs"]
 PlfScores: TypeAlias = Literal["logs", "probabilities"]
 
 FIELDS = ("id", "source", "samples", "logprobs", "counts", "systems")
@@ -72,6 +73,10 @@ class Options:
     ] = None
     plf_scores: Annotated[
         PlfScores | None, Option("Whether the scores are natural logs or plain probabilities.")
+    ] = None
+    k2_weights: Annotated[
+        K2Weights | None,
+        Option("Whether k2 printed its scores or, with openfst=True, costs.", unset="scores"),
     ] = None
     kind: Annotated[
         Kind | None,

@@ -17,7 +17,7 @@ from forestmbr.core.options import documented, options_of, take
 from forestmbr.core.units import Units
 from forestmbr.formats.catalog import FORMATS, OBJECTS, PARTICULAR, Format
 from forestmbr.formats.numbering import Numbering
-from forestmbr.formats.options import NodeTimes, Options, PathLike, PlfScores
+from forestmbr.formats.options import K2Weights, NodeTimes, Options, PathLike, PlfScores
 from forestmbr.formats.output.ctm import is_ctm
 from forestmbr.formats.records.delimited import names_a_field, seems_a_table
 from forestmbr.formats.records.mapping import Row
@@ -45,6 +45,7 @@ def read(
     frame_shift: float | None = None,
     node_times: NodeTimes | None = None,
     plf_scores: PlfScores | None = None,
+    k2_weights: K2Weights | None = None,
     kind: Kind | None = None,
     num_candidates: int | None = None,
     logprobs: PathLike | None = None,
@@ -208,6 +209,8 @@ def recognise(source: Source, options: Options) -> Format:
         if is_ctm(source.path) and all(row.name in ("ctm", "openfst", "kaldi") for row in rows):
             return FORMATS["ctm"]  # so that a fault in the first rows is named
         rows = rows or matching
+    if rows == [FORMATS["openfst"]] and FORMATS["k2"].module.is_k2(source):
+        return FORMATS["k2"]
     if len(rows) == 1:
         return rows[0]
     if rows:

@@ -242,6 +242,7 @@ _STORE = {
     "parent_ids": [[0, 0], [0, 0], [0, 1]],
     "scores": [[0.5, 9.0], [1.0, 2.0], [1.0, 2.0]],
 }
+_K2 = b"0 1 7 [ 1 ] 0\n1 2 8 [ 2 ] -1\n1 2 8 [ 0 3 ] -2\n2 3 -1 [ -1 ] 0\n3\n"
 _DUMP = {
     "predicted_ids": [_STORE["predicted_tokens"]],
     "beam_parent_ids": [_STORE["parent_ids"]],
@@ -250,6 +251,7 @@ _DUMP = {
 }
 EXAMPLES = examples_with("b") | {
     "native-binary": Example((STORED / "version1.fmbr").read_bytes(), {}, SWAPPED),
+    "k2": Example(_K2, {}, {"1 2": -1.0, "1 3": -2.0}),
     "opennmt": Example(json.dumps(_DUMP).encode(), {}, TWO_TEXTS),
     "history": Example(json.dumps(_STORE).encode() + b"\n", {}, TWO_TEXTS),
 }

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -73,6 +73,11 @@ def _kept_table(path: str, *version: int) -> SymbolTable:
 
 def is_number(label: str) -> bool:
     return label.isascii() and label.isdigit()
+
+
+def are_numbered(labels: Iterable[str]) -> bool:
+    """Return whether labels are numbers, and not words. k2 adds -1, which is empty like 0."""
+    return all(is_number(label) or label == "-1" for label in labels)
 
 
 def is_acceptor(fields: Fields) -> bool | None:
@@ -189,8 +194,8 @@ class Machine:
         Labels are numbers if all of them are; among words, a numeral is a word too.
         """
         labels = list(self._labels)[1:]
-        numbered = all(map(is_number, labels))
-        numbers = [label.lstrip("0") for label in labels]
+        numbered = all(map(is_number, labels)) if self._frame_shift else are_numbered(labels)
+        numbers = ["" if label == "-1" else label.lstrip("0") for label in labels]
         if symbols is None:
             return ["", *(numbers if numbered else labels)]
         texts = list(map(symbols.by_symbol.get, labels))

@@ -16,6 +16,7 @@ from forestmbr.formats.lattices.arcs import NOT_WORDS, check_size
 from forestmbr.formats.lattices.att import (
     BINARY_MAGIC,
     Machine,
+    are_numbered,
     is_acceptor,
     is_number,
     symbol_table,
@@ -116,7 +117,7 @@ def _lines(lattice: Forest, words: list[str], empty: str) -> list[str]:
     rows = [rhs[start:end] for start, end in pairwise(graph.rhs_offsets.tolist())]
     has_tail = [bool(row) and row[0] < 0 for row in rows]
     # Numerals need an <eps> before them, to show that they are words and not label numbers.
-    start = int(empty != "0" and all(map(is_number, words)))
+    start = int(empty != "0" and (are_numbered(words) or "-1" in words))
     is_start = not rows[0] and not costs[0] and has_tail.count(False) == 1  # of node 0
     shift = start + (not is_start)
     root = lattice.num_nodes - 1 + shift

@@ -9,7 +9,7 @@ from itertools import repeat
 
 import numpy as np
 
-from forestmbr.core.arrays import Floats, Longs
+from forestmbr.core.arrays import Floats, Longs, row_of_each
 from forestmbr.core.errors import InputError, warn
 from forestmbr.core.features import Features
 from forestmbr.core.forest import Forest
@@ -23,18 +23,19 @@ from forestmbr.formats.lattices.arcs import (
     without_markers,
 )
 from forestmbr.formats.lattices.batch import assemble_batch
+from forestmbr.formats.lattices.plf_features import LITERAL, named_features
 from forestmbr.formats.options import Options
 from forestmbr.formats.scan.numbers import parse_indices, parse_numbers
 from forestmbr.formats.scan.sentences import raw_lines
 from forestmbr.formats.scan.source import BLANKS, Cut, Source, quoted
 
-_ARC = re.compile(
-    r"""\([ \t]*+u?('(?:[^'\\\n]++|\\.)*+'|"(?:[^"\\\n]++|\\.)*+")[ \t]*+,([^()'"\n]*+)\)"""
-)
+_TABLE = rf"""[ \t]*+\{{(?:[^{{}}'"\n]++|{LITERAL})*+\}}"""
+_ARC = re.compile(rf"""\([ \t]*+u?({LITERAL})[ \t]*+,((?:{_TABLE})?+[^()'"\n]*+)\)""")
 _NODE = r"\((?:\0(?:,\0)*+,?)?\)"
 _OUTLINE = re.compile(rf"(?:\((?:{_NODE}(?:,{_NODE})*+,?)?\))?")
 """A line without its blanks, and with NUL for each arc."""
 _ESCAPE = re.compile(r"""\\(x[0-9a-f]{2}|u(?!d[89a-f])[0-9a-f]{4}|['"\\tnr])""")
+_NAMING = re.compile("[{=]")
 _ROUNDING = 1e-3  # a log probability can come out slightly above 0
 
 
@@ -70,7 +71,13 @@ def _lattices(source: Source, first: int, text: str, options: Options) -> list[F
     sources = opened[arcs] - (opened[ends] - sizes)[owners] - 2
 
     locate = locator(source, owners + first)
-    values, distances = _numbers(numbers, locate)
+    if ("{" in text or "=" in text) and _NAMING.search("".join(numbers)):
+        if "\n" in text and not all(map(_NAMING.search, numbers)):
+            raise source.error(first, "only some arcs name their features")  # so go line by line
+        scores, features, distances = _named(numbers, options, locate)
+    else:
+        values, distances = _numbers(numbers, locate)
+        scores, features = _scores(values, options, locate)
     room = sizes[owners] - 1 - sources
     if (astray := (distances < 1) | (distances > room)).any():
         arc = int(np.argmax(astray))
@@ -85,7 +92,8 @@ def _lattices(source: Source, first: int, text: str, options: Options) -> list[F
         sources,
         sources + distances,
         *spell_labels(ids, without_markers(map(_text, labels))),
-        *_scores(values, options, locate),
+        scores,
+        features,
         starts=np.zeros_like(sizes),
         sizes=np.where(sizes > 1, sizes, 0),
         ids=[str(line) for line in range(first - 1, first - 1 + len(sizes))],
@@ -126,11 +134,26 @@ def _scores(values: Floats, options: Options, locate: Locate) -> tuple[Floats, F
             f"{locate(0)}: no score is negative, so they may not be logs; "
             "say which with --plf-scores probabilities or --plf-scores logs"
         )
-    if values.shape[1] == 1:
+    if values.shape[1] == 1 and not (len(values) and "lattice_1" in (options.weights or ())):
         return values[:, 0], None
     options.require_weights(locate(0))
     columns = {f"lattice_{number}": column for number, column in enumerate(values.T, 1)}
     return weighted(columns, {}, locate)
+
+
+def _named(
+    texts: list[str], options: Options, locate: Locate
+) -> tuple[Floats, Features | None, Longs]:
+    """Return the arcs' scores, which the weights will replace, features and distances."""
+    features, dense, distances = named_features(texts, _text, locate)
+    options.require_weights(locate(0))
+    values, owners = features.values, row_of_each(features.offsets)
+    if options.plf_scores == "probabilities":
+        values[dense] = logs_of(values[dense], lambda value: locate(owners[dense][value]))
+    scores, impossible = np.zeros(len(texts)), values == -np.inf
+    scores[owners[impossible]], values[impossible] = -np.inf, 0.0
+    features.check(locate)
+    return scores, features, distances
 
 
 def _text(literal: str) -> str:

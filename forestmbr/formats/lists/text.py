@@ -85,9 +85,9 @@ def _unmarked(lines: Sequence[str], options: Options) -> tuple[Sequence[str], st
     hint = None
     if "|" in joined and (bare := without_alignments(lines)) is not None:
         lines, hint = bare, "the lines hold an alignment or segmentation, which is left out"
-    if "<" in joined and "</s>" in joined and (bare := without_marks(list(lines))) != list(lines):
+    if "<" in joined and "</s>" in joined and without_marks(list(lines)) != list(lines):
         if options.units not in (None, "text"):
-            return bare, hint
+            return without_marks(list(lines)), hint
         hint = "lines end in </s>, which is read as text; --units tokens, bpe and so on drop it"
     return lines, hint
 

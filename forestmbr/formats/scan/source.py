@@ -103,6 +103,12 @@ class Source:
         self._check_whole(len(data))
         return data
 
+    def ahead(self) -> bytes:
+        """All remaining bytes. This consumes nothing."""
+        data = self.whole()
+        self._stream = io.BytesIO(data)
+        return data
+
     def whole_text(self) -> bytes:
         """All lines, known to be UTF-8, without any byte-order mark and with an LF at the end."""
         blocks, size = [], 1
