@@ -14,6 +14,10 @@ class SetupError(InputError):
     """A fault that is no sentence's own, so that a run stops even if it skips bad sentences."""
 
 
+class JoinLimitError(InputError):
+    """A forest's subwords make too many words."""
+
+
 class InputWarning(UserWarning):
     """Input that is legal, but probably not what was meant."""
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, cast
 
 from forestmbr.core.options import Declarer, Option, documented, options_of, with_implied
+from forestmbr.decoding.joinable import pruning_to_join
 
 
 class Declaration(NamedTuple):
@@ -50,8 +51,12 @@ def rule(
                 if key in options:
                     options[key].check(value)
             call = functools.partial(_comparing, function) if "nfc" in options else function
-            decision = call(*arguments, **with_implied(keywords, options))
-            return decision.resting_on(*arguments, *keywords.values())
+
+            def decide(*given: Any) -> Any:
+                decision = call(*given, *arguments[1:], **with_implied(keywords, options))
+                return decision.resting_on(*given, *arguments[1:], *keywords.values())
+
+            return pruning_to_join(decide, arguments[0]) if arguments else decide()
 
         RULES[name] = declaration(name, checked, evaluate)._replace(pools=pools)
         return cast(Declarer, checked)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import chain, count
 from typing import Any
 
@@ -11,6 +12,7 @@ from forestmbr.core.forest import Forest
 from forestmbr.core.units import split_tokens
 from forestmbr.decoding.catalog import Rule
 from forestmbr.decoding.expectations import forest_in_units
+from forestmbr.decoding.joinable import pruning_to_join
 from forestmbr.decoding.rules.fuse import default_metric
 from forestmbr.decoding.rules.viterbi import viterbi
 from forestmbr.inference.evidence import as_forest
@@ -59,7 +61,8 @@ def explain(
         for text in (decision.text, best.text)
     )
     changed = [ngram for ngram in ours | theirs if ours[ngram] != theirs[ngram]]
-    expected = expected_ngrams(forest_in_units(as_forest(evidence), splitter), ngrams=changed)
+    split = pruning_to_join(partial(forest_in_units, splitter=splitter), as_forest(evidence))
+    expected = expected_ngrams(split, ngrams=changed)
     effects = {g: min(ours[g], expected[g]) - min(theirs[g], expected[g]) for g in changed}
     ngrams = [
         {"ngram": " ".join(ngram), "expected_count": expected[ngram], "effect": effects[ngram]}

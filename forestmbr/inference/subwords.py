@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from forestmbr.core.arrays import offsets_of
-from forestmbr.core.errors import InputError, check_choice
+from forestmbr.core.errors import JoinLimitError, check_choice
 from forestmbr.core.forest import Forest, assemble
 from forestmbr.core.units import split_tokens, symbol_bytes
 from forestmbr.core.vocabulary import Vocabulary
@@ -103,7 +103,7 @@ class _Joiner:
             for edge in self._edges[node]:
                 choices = [versions[~symbol].items() for symbol in self._sides[edge] if symbol < 0]
                 if len(heads) + math.prod(map(len, choices)) > limit:
-                    raise InputError(
+                    raise JoinLimitError(
                         f"forest {forest.id}: joining its symbols takes over {limit:,} edges; "
                         "for text without spaces use characters (chrF, or bleu:tokenize=zh or "
                         "char), or else prune it"

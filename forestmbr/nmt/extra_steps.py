@@ -18,6 +18,7 @@ from forestmbr.core.recombination import lattice
 from forestmbr.core.scores import softmax
 from forestmbr.core.units import Units
 from forestmbr.decoding.expectations import consensus_metric, forest_gains, posteriors_in_units
+from forestmbr.decoding.joinable import pruning_to_join
 from forestmbr.decoding.problem import pose
 from forestmbr.decoding.rules.consensus import consensus
 from forestmbr.decoding.rules.mbr import mbr
@@ -200,8 +201,10 @@ class _Search:
     def lattice_gains(self, metric: FeatureMetric) -> Floats:
         """Return the gains of the unweighed against the beam's lattice, which is prepared once."""
         if self._lattice is None:
-            forest = length_neutral_lattice(self._history)
-            self._lattice = forest, list(posteriors_in_units(forest, metric))
+            self._lattice = pruning_to_join(
+                lambda forest: (forest, list(posteriors_in_units(forest, metric))),
+                length_neutral_lattice(self._history),
+            )
         forest, views = self._lattice
         return forest_gains(pose(forest, self._candidates(self.unweighed), k=1), metric, views)
 
