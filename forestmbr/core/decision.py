@@ -1,9 +1,9 @@
 """What every rule returns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -48,6 +48,22 @@ class _GainsField:
         vars(decision)["gains"] = gains
 
 
+Network: TypeAlias = tuple[dict[str, float], ...]
+
+
+class _NetworkField:
+    """Takes a network or a function that makes it, and gives the network."""
+
+    def __get__(self, decision: "Decision | None", owner: type) -> Network | None:
+        held = {} if decision is None else vars(decision)
+        if callable(held.get("confusion_network")):
+            held["confusion_network"] = held["confusion_network"]()
+        return held.get("confusion_network")
+
+    def __set__(self, decision: "Decision", value: Network | Callable[[], Network] | None) -> None:
+        vars(decision)["confusion_network"] = value
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Decision:
     """The hypotheses that a rule weighed, their gains, and its choice.
@@ -70,7 +86,7 @@ class Decision:
     """Under a budget of calls: how many pairs of texts the metric scored."""
     confidences: tuple[float, ...] | None = None
     """By the rule word-error, or beside ``times``: the probability of each chosen word."""
-    confusion_network: tuple[dict[str, float], ...] | None = None
+    confusion_network: _NetworkField = _NetworkField()
     """By that rule: what fills each word's slot, and those around it. "" is no word."""
     spans: tuple[Span, ...] | None = None
     """By the rule fuse: the fewest parts of the text that each come from one hypothesis."""
@@ -180,8 +196,9 @@ class Decision:
 
 
 def changed(decision: Decision, **fields: Any) -> Decision:
-    """Like `dataclasses.replace`, but gains that nobody has asked for stay uncomputed."""
-    return replace(decision, **{"gains": vars(decision)["gains"]} | fields)
+    """Like `dataclasses.replace`, but what nobody has asked for stays uncomputed."""
+    held = {name: vars(decision)[name] for name in ("gains", "confusion_network")}
+    return replace(decision, **held | fields)
 
 
 def gain_at(decision: Decision, position: int) -> float:

@@ -67,7 +67,7 @@ def timed(decision: Decision, evidence: Forest | Candidates) -> Decision:
         return decision
     if isinstance(evidence, Candidates) and evidence.timings and decision.text in evidence.texts:
         entry = evidence.texts.index(decision.text)
-        found = timed_vote(evidence, {}, Voters(ignore_case=True), entry)
+        found = timed_vote(evidence, {}, Voters(ignore_case=True), entry=entry)
         return changed(decision, times=found.times, confidences=found.confidences)
     if not (words := split_tokens(decision.text)):
         return changed(decision, times=(), confidences=())

@@ -146,7 +146,11 @@ def test_standard_input_needs_its_format(cli):
 
 def test_confidences_and_weights_turn_the_vote(tmp_path):
     assert voted(tmp_path, ctm("yes"), ctm("no"), ctm("no")).text == "no"
-    assert voted(tmp_path, ctm("no", 0.3), ctm("no", 0.3), ctm("yes", 0.95)).text == "yes"
+    doubted = ctm("no", 0.3), ctm("no", 0.3), ctm("yes", 0.95)
+    assert voted(tmp_path, *doubted).text == "yes"
+    assert voted(tmp_path, *doubted, confidence_power=0).text == "no"
+    with pytest.raises(fm.InputError, match="among CTM"):
+        fm.word_error(["a", "b"], confidence_power=2)
     plain = ctm("no"), ctm("no so"), ctm("yes")
     assert voted(tmp_path, *plain, system_weights=[1, 1, 3]).text == "yes"
     assert voted(tmp_path, *plain, system_weights=[0, 1, 0]).times == ((0, 0.4), (0.4, 0.8))

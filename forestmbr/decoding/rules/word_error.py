@@ -26,6 +26,9 @@ IGNORE_CASE = Option(
     flags=("--ignore-case/--no-ignore-case",),
     unset="off, unless the input is CTM",
 )
+CONFIDENCE_POWER = Option(
+    "How much CTM's confidences count in the vote, from 0, for not at all, to 10.", "P", unset="1"
+)
 
 
 @rule("word-error", evaluate="wer")
@@ -40,6 +43,7 @@ def word_error(
         bool, Option("Vote on characters, not words, as for Chinese. Spaces are no errors.")
     ] = False,
     ignore_case: Annotated[bool | None, IGNORE_CASE] = None,
+    confidence_power: Annotated[float | None, CONFIDENCE_POWER] = None,
     nfc: Annotated[bool | None, NFC] = None,
 ) -> "Decision":
     """Choose the words with the fewest expected errors; the decision's risk is that number.
@@ -67,6 +71,10 @@ def word_error(
         by_spelling = word_weights is not None or (timed and hypotheses is None and k is None)
     if ignore_case is None:
         ignore_case = timed
+    if confidence_power is not None and not (timed and by_spelling and 0 <= confidence_power <= 10):
+        raise InputError(
+            "confidence_power is from 0 to 10, and is for a vote by spelling among CTM"
+        )
     if word_weights is not None and not by_spelling:
         raise InputError("word_weights need by_spelling")
     if by_spelling and (isinstance(evidence, Forest) or hypotheses is not None or k is not None):
@@ -83,7 +91,8 @@ def word_error(
     if not by_character and unspaced_share(texts) > 0.5:
         warn("the texts are in a script without spaces, so whole phrases vote; give --by-character")
     if by_spelling and timed:
-        return timed_vote(problem.listed, word_weights or {}, voters)
+        power = 1.0 if confidence_power is None else confidence_power
+        return timed_vote(problem.listed, word_weights or {}, voters, power)
     if by_spelling:
         return vote(problem, word_weights or {}, voters)
     return fewest_errors(problem, voters, free=hypotheses is None, k=k, starts=starts)

@@ -1,6 +1,7 @@
 """The vote by spelling among texts whose words have times and confidences, as in CTM."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import chain, compress
 
 import numpy as np
@@ -17,7 +18,7 @@ from forestmbr.inference.align.slots import EMPTY, align_slots
 _UNSTATED = 0.9
 """The confidence of a word that has none."""
 _SILENCE = 0.7
-"""What a vote for no word counts, beside the mean of the words' votes."""
+"""What a vote for no word counts, beside a word of the mean confidence."""
 _VOTERS_POWER, _SHARE_POWER = 1.5, 4.5
 """A winner's odds grow with the number of voters and its share of the support. Fitted to speech."""
 _LEAST = 0.005
@@ -28,6 +29,7 @@ def timed_vote(
     evidence: Candidates,
     word_weights: Mapping[str, float],
     voters: Voters,
+    power: float = 1.0,
     entry: int | None = None,
 ) -> Decision:
     """Put the word with the most support in each slot or, given an ``entry``, that text's word.
@@ -46,7 +48,7 @@ def timed_vote(
 
     slots = align_slots(folded, weights, spans)
     places = slots.places
-    support = support_of(slots, weights * _strengths(confidences)[places], word_weights)
+    support = support_of(slots, weights * _strengths(confidences, power)[places], word_weights)
     winners = winners_of(slots, support) if entry is None else slots.votes[:, voting[:entry].sum()]
     agreed, spoken = slots.votes == winners[:, None], winners != EMPTY
     places, backers = places[spoken], weights * agreed[spoken]
@@ -62,7 +64,7 @@ def timed_vote(
         gains=np.array([1 - (~agreed).sum(0) @ weights]),
         approximations=("search",),
         confidences=tuple(chances.tolist()),
-        confusion_network=network_of(slots, support, winners),
+        confusion_network=partial(network_of, slots, support, winners),
         times=tuple(zip(*_mean_spans(spans[places], backers), strict=True)),
         recording=evidence.timings.recording,
         channel=evidence.timings.channel,
@@ -106,10 +108,13 @@ def _without_dropouts(weights: Floats, silent: Bools) -> Floats:
     return heard
 
 
-def _strengths(confidences: Floats) -> Floats:
+def _strengths(confidences: Floats, power: float) -> Floats:
     """Return what each word's vote counts, and last what a vote for no word does."""
-    strengths = 0.05 - np.log1p(-0.95 * confidences)  # neither 0 nor infinite
-    return np.append(strengths, _SILENCE * strengths.mean() if len(strengths) else 1.0)
+    usual = confidences.mean() if len(confidences) else _UNSTATED
+    # The surprise if it were wrong, but neither 0 nor infinite.
+    strengths: Floats = (0.05 - np.log1p(-0.95 * np.append(confidences, usual))) ** power
+    strengths[-1] *= _SILENCE
+    return strengths
 
 
 def _mean_spans(spans: Floats, backers: Floats) -> list[list[float]]:
