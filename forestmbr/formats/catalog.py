@@ -179,7 +179,7 @@ _ROWS = (
         rb'\{(?!%b|%b|%b|%b)\s*"' % (_CDEC, _SOCKEYE, _HISTORY, _OPENNMT),
         _RECORDS,
     ),
-    Format("json", "records.jsonl", rb'\[\s*+\{\s*+"', _RECORDS, yields=True),
+    Format("json", "records.jsonl", rb'\[\s*+(?:[{\[]\s*+)?"', _RECORDS, yields=True),
     Format("csv", "records.delimited", None, _RECORDS),
     Format("tsv", "records.delimited", None, _RECORDS),
     Format("parquet", "records.parquet", rb"PAR1\x15", _RECORDS),

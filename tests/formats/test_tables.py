@@ -191,3 +191,17 @@ def test_values_that_json_lacks_become_text():
     row = {"id": 1, "day": datetime.date(2020, 1, 2), "samples": "a", "raw": b"\xff"}
     (item,) = fm.read(pa.Table.from_pylist([row]))
     assert (item.fields["day"], item.fields["raw"]) == (["2020-01-02"], ["/w=="])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '[["a, b", "c"], ["d"]]',
+        '["a, b", "c"]\n["d"]\n',
+        "sep=;\r\nid;samples\r\n0;a, b\r\n0;c\r\n1;d\r\n",
+        'id, samples\n0, "a, b"\n0, c\n1, d\n',
+    ],
+)
+def test_other_ways_to_save_samples(text, tmp_path):
+    found = {item.id: item.texts for item in fm.read(saved(tmp_path, text))}
+    assert found == {"0": ("a, b", "c"), "1": ("d",)}

@@ -60,6 +60,7 @@ def read(source: Source, options: Options) -> Iterator[Forest]:
 
 def cut(source: Source, options: Options) -> Iterator[Cut]:
     """Cut after each final state. A lattice that is alone in its file takes the file's name."""
+    source.check_line_ends()
     cuts = _cuts(source.whole().removeprefix(BOM_UTF8) + b"\n")
     if len(firsts := list(islice(cuts, 2))) < 2:
         yield (firsts[0] if firsts else Cut(1, b""))._replace(id=source.id)

@@ -13,8 +13,8 @@ from forestmbr.formats.scan.source import Source
 def read(source: Source, options: Options) -> Iterator[Candidates]:
     for id, numbers, rows in sentences(source):
         for number, row in zip(numbers, rows, strict=True):
-            if len(row) > 1 and not all(map(ALIGNMENT.fullmatch, row[1:])):
-                raise source.error(number, "expected id ||| text, but there are more fields")
+            if not id or (len(row) > 1 and not all(map(ALIGNMENT.fullmatch, row[1:]))):
+                raise source.error(number, "expected id ||| text, and no further field")
         texts = without_marks([row[0].strip(" \t") for row in rows])
         locate = source.locator(numbers)
         yield make_list(texts, options, locate, id=id, units="text", kind="samples")

@@ -14,6 +14,7 @@ from forestmbr.formats.scan.sentences import raw_lines
 from forestmbr.formats.scan.source import MAX_LINE_BYTES, NOT_UTF8, Source, quoted
 
 _NAMES = re.compile(r'(?:"?[A-Za-z_][\w.]*"?)?(?:[,;\t]"?[A-Za-z_][\w.]*"?)+')
+_SEPARATOR = re.compile(rb"\Asep=[,;\t](?![^\r\n])")  # a line for Excel, before the header
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -21,7 +22,9 @@ def rows(source: Source, _: Options) -> Iterator[Row]:
     # Lines keep their endings, which are part of a quoted cell.
     lines = (line.decode(errors="surrogateescape") + "\n" for line in raw_lines(source))
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
-    reader = csv.reader(lines, delimiter=_delimiter(_first_line(source)), strict=True)
+    delimiter = _delimiter(first := _first_line(source))
+    spaced = delimiter != "\t" and 0 < first.count(delimiter) == first.count(f"{delimiter} ")
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced, strict=True)
     header: list[str] = []
     while True:
         place = source.place(reader.line_num + 1)
@@ -34,6 +37,8 @@ def rows(source: Source, _: Options) -> Iterator[Row]:
         if _UNDECODED.search("".join(cells)):
             cells, fault = [], NOT_UTF8
         if not fault and not "".join(cells).strip():
+            continue
+        if not header and _SEPARATOR.fullmatch(delimiter.join(cells).encode()):
             continue
         if not header:
             header = [name.strip() for name in cells]
@@ -62,7 +67,8 @@ def seems_a_table(source: Source) -> bool:
 
 
 def _first_line(source: Source) -> str:
-    line = source.head.removeprefix(BOM_UTF8).lstrip(b"\r\n").partition(b"\n")[0]
+    head = _SEPARATOR.sub(b"", source.head.removeprefix(BOM_UTF8), count=1)
+    line = head.lstrip(b"\r\n").partition(b"\n")[0]
     return line.decode(errors="replace").removesuffix("\r")
 
 

@@ -15,7 +15,7 @@ from forestmbr.formats.scan.json_values import is_list_of, json_object, json_rec
 from forestmbr.formats.scan.sentences import cut_records, raw_lines
 from forestmbr.formats.scan.source import BLANKS, NOT_UTF8, Source
 
-_DOCUMENT = re.compile(rb'\s*+(?:\[\s*+[{\]]|\{[ \t\r]*+\n\s*+")')
+_DOCUMENT = re.compile(rb'\s*+(?:\[\s*+[{\[\]"]|\{[ \t\r]*+\n\s*+")')
 _SPACE = re.compile(r"\s*")
 
 
@@ -64,8 +64,13 @@ def _is_document(source: Source) -> bool:
     return _DOCUMENT.match(source.head.removeprefix(BOM_UTF8)) is not None
 
 
+def _are_texts(value: object) -> bool:
+    """Return whether it is a bare list of one sentence's samples."""
+    return bool(value) and is_list_of(value, str)
+
+
 def _of_document(source: Source) -> Iterator[Row]:
-    """Read arrays of objects, or objects that span lines. The whole text is held."""
+    """Read arrays of records, or records that span lines. The whole text is held."""
     text, start, count = "\n".join(block for _, block in source.blocks()), 0, 0
     while (start := _SPACE.match(text, start).end()) < len(text):  # type: ignore[union-attr]
         try:
@@ -76,8 +81,8 @@ def _of_document(source: Source) -> Iterator[Row]:
         except (RecursionError, ValueError):
             end = len(text)  # parsing names it
         value, start = parse_json(text[start:end], source.name), end
-        for record in value if isinstance(value, list) else [value]:
-            count += 1
+        for each in value if isinstance(value, list) and not _are_texts(value) else [value]:
+            record, count = {"samples": each} if is_list_of(each, str) else each, count + 1
             place = f"{source.name}, record {count}"
             whole = isinstance(record, dict)
             yield Row(place, record) if whole else Row(place, {}, f"{place}: expected an object")

@@ -147,10 +147,7 @@ class Source:
     def byte_blocks(self) -> Iterator[tuple[int, bytes]]:
         """The same runs, undecoded and with their last LF."""
         number, unfinished = self.first_line, bytearray()
-        if b"\n" not in self.head and b"\r" in self.head.rstrip():
-            raise self.error(
-                number, "lines end in a bare carriage return; save them with LF or CRLF"
-            )
+        self.check_line_ends()
         chunk = self.take(self.chunk_bytes).removeprefix(BOM_UTF8 if number == 1 else b"")
         while chunk:
             finished, newline, rest = chunk.rpartition(b"\n")
@@ -164,6 +161,11 @@ class Source:
             chunk = self.take(self.chunk_bytes)
         if unfinished:
             yield number, bytes(unfinished)
+
+    def check_line_ends(self) -> None:
+        if b"\n" not in self.head and b"\r" in self.head.rstrip():
+            cause = "lines end in a bare carriage return; save them with LF or CRLF"
+            raise self.error(self.first_line, cause)
 
     def _decode(self, block: bytes, first: int) -> str:
         try:
