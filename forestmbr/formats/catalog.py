@@ -5,6 +5,7 @@ The module is imported on first use, and has:
 - ``read(source: Source, options: Options) -> Iterator[Forest | Candidates]``;
 - or ``rows(source, options) -> Iterator[Row] | None``, if its rows form sentences by their ids;
 - ``cut(source, options) -> Iterator[Cut]``, if workers can parse a file's sentences apart;
+- ``key(source, options) -> Key | None``, if such a cut may name its sentence but has no ``id``;
 - ``write(items, stream: IO[bytes]) -> None``, if the row has ``suffixes``.
 """
 

@@ -12,6 +12,7 @@ from forestmbr.core.candidates import Candidates
 from forestmbr.core.errors import InputError
 from forestmbr.core.forest import Forest
 from forestmbr.formats.catalog import FORMATS, Format
+from forestmbr.formats.keys import Key
 from forestmbr.formats.numbering import Numbering
 from forestmbr.formats.options import Options, PathLike
 from forestmbr.formats.read import check_logprobs, finished, options_for, parsed, recognise
@@ -63,6 +64,22 @@ class Piece(NamedTuple):
         if isinstance(content, Candidates):
             return content.entries.size
         return len(content) if isinstance(content, bytes | str) else 0
+
+    def key(self, given: Options) -> Key | None:
+        """Find what names the sentence, without parsing the rest."""
+        if isinstance(self.content, Group):
+            return Key(self.id) if self.content.keyed else None
+        if not isinstance(self.content, Cut):
+            whole = self.format or isinstance(self.content, InputError)
+            return Key.of_id(self.id, "file" if whole else "name")
+        module = FORMATS[self.format].module
+        if not hasattr(module, "key"):
+            return None if self.content.id is None else Key.of_id(self.id)
+        try:
+            key: Key | None = module.key(Source.of(self.content, self.path, self.position), given)
+        except (InputError, UnicodeError):
+            return None  # parsing names it
+        return key
 
     def parse(self, given: Options) -> Forest | Candidates:
         """What `read` gives for this sentence."""

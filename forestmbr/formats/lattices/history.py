@@ -10,7 +10,9 @@ from forestmbr.core.forest import Forest
 from forestmbr.core.history import BeamHistory
 from forestmbr.core.history_arrays import history_from_steps
 from forestmbr.core.recombination import lattice
+from forestmbr.formats.keys import Key
 from forestmbr.formats.options import Options, PathLike
+from forestmbr.formats.scan.json_values import only_record
 from forestmbr.formats.scan.sentences import cut_records
 from forestmbr.formats.scan.source import Source, open_source
 
@@ -82,3 +84,8 @@ def _from_sockeye(record: dict[str, Any]) -> BeamHistory:
 
 
 cut = cut_records
+
+
+def key(source: Source, options: Options) -> Key | None:
+    id = only_record(source).get("id")
+    return Key.of_id(str(id)) if isinstance(id, str | int) else None

@@ -11,6 +11,7 @@ from forestmbr.core.errors import InputError, warn
 from forestmbr.core.features import Features
 from forestmbr.core.forest import Forest
 from forestmbr.core.scores import Locate
+from forestmbr.formats.keys import Key
 from forestmbr.formats.lattices.arcs import check_size, weighted
 from forestmbr.formats.lattices.att import BINARY_MAGIC, Machine, is_acceptor, symbol_table
 from forestmbr.formats.lattices.frames import FRAME_SHIFT, count_ids
@@ -138,3 +139,8 @@ def _parse_costs(weights: Column) -> Floats:
 
 def cut(source: Source, options: Options) -> Iterator[Cut]:
     return cut_at(source, lambda block: map(re.Match.end, _BLANK_LINE.finditer(block)))
+
+
+def key(source: Source, options: Options) -> Key | None:
+    name = b" ".join(source.head.lstrip().partition(b"\n")[0].split()).decode()
+    return None if _NOT_A_KEY.match(name) else Key(name)

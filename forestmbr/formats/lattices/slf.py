@@ -14,6 +14,7 @@ from forestmbr.core.forest import LATEST, Forest
 from forestmbr.core.lattice import FINAL
 from forestmbr.core.scores import Locate, checked_scores
 from forestmbr.core.vocabulary import Vocabulary
+from forestmbr.formats.keys import Key
 from forestmbr.formats.lattices.arcs import (
     Arcs,
     build_lattice,
@@ -311,3 +312,14 @@ def cut(source: Source, options: Options) -> Iterator[Cut]:
             linked = found[1] is None
 
     return cut_at(source, starts)
+
+
+def key(source: Source, options: Options) -> Key | None:
+    """Return the utterance's name or, for a file's first lattice, the file's."""
+    for number, line in source.lines():
+        if line.startswith(("I=", "J=")):
+            break
+        header = NamedFields(source, number, line) if "U" in line and line[0] != "#" else None
+        if name := header and unescaped(header.row(0).get("U", "")):
+            return Key(name)
+    return None if source.first_sentence else Key.of_id(source.id, "file")

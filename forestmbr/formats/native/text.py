@@ -14,6 +14,7 @@ from forestmbr.core.kinds import Kind
 from forestmbr.core.lattice import FINAL, assemble_lattice
 from forestmbr.core.units import Units, split_tokens
 from forestmbr.core.vocabulary import Vocabulary
+from forestmbr.formats.keys import Key
 from forestmbr.formats.lists.candidates import make_list
 from forestmbr.formats.native.block import SETTINGS, Block
 from forestmbr.formats.native.syntax import plain_line, unescaped
@@ -169,3 +170,10 @@ def _list(block: Block, id: str, options: Options) -> Candidates:
 
 def cut(source: Source, options: Options) -> Iterator[Cut]:
     return cut_at(source, lambda block: map(re.Match.end, _END.finditer(block)), _FILLER)
+
+
+def key(source: Source, options: Options) -> Key | None:
+    for _, line in _plain_lines(source):
+        if (tokens := split_tokens(line))[0] != "forestmbr":
+            return Key.of_id(unescaped(tokens[1], "")) if tokens[1:] else None
+    return None

@@ -8,10 +8,17 @@ from collections.abc import Iterator
 
 from forestmbr.core.candidates import Candidates
 from forestmbr.core.errors import InputError
+from forestmbr.formats.keys import Key
 from forestmbr.formats.options import Options
 from forestmbr.formats.records.mapping import Fields, Row
 from forestmbr.formats.records.sentences import of_record
-from forestmbr.formats.scan.json_values import is_list_of, json_object, json_records, parse_json
+from forestmbr.formats.scan.json_values import (
+    is_list_of,
+    json_object,
+    json_records,
+    only_record,
+    parse_json,
+)
 from forestmbr.formats.scan.sentences import cut_records, raw_lines
 from forestmbr.formats.scan.source import BLANKS, NOT_UTF8, Source
 
@@ -24,6 +31,12 @@ def read(source: Source, options: Options) -> Iterator[Candidates]:
 
 
 cut = cut_records
+
+
+def key(source: Source, options: Options) -> Key | None:
+    fields = Fields(options)
+    id = fields.spelled_id(fields.value(only_record(source), "id"))
+    return None if id is None else Key(id)
 
 
 def rows(source: Source, options: Options) -> Iterator[Row] | None:

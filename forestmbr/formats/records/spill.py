@@ -23,7 +23,7 @@ class Spill:
             (json.dumps(key), as_json([value for _, value in run]))
             for key, run in groupby(pairs, itemgetter(0))
         )
-        with _naming_the_disk():
+        with naming_the_disk():
             self._base.executemany("INSERT INTO runs VALUES (?, ?)", runs)
 
     def count(self) -> int:
@@ -31,7 +31,7 @@ class Spill:
 
     def groups(self) -> Iterator[tuple[Any, str]]:
         """Yield each key, in the order of first appearance, with the JSON list of its values."""
-        with _naming_the_disk():
+        with naming_the_disk():
             for (key,) in self._base.execute(
                 "SELECT key FROM runs GROUP BY key ORDER BY MIN(rowid)"
             ):
@@ -45,11 +45,13 @@ class Spill:
 
 
 @contextlib.contextmanager
-def _naming_the_disk() -> Iterator[None]:
+def naming_the_disk() -> Iterator[None]:
     try:
         yield
     except sqlite3.OperationalError as error:
-        raise OSError(f"grouping rows in a temporary file: {error}; TMPDIR says where") from None
+        raise OSError(
+            f"using a temporary file: {error}; TMPDIR says where"
+        ) from None
 
 
 def _plain(value: Any) -> Any:

@@ -31,6 +31,8 @@ class Group(NamedTuple):
     data: str
     lists: bool
     """Whether cells of text spell lists."""
+    keyed: bool
+    """Whether the id is the rows' own, and names a prompt."""
 
     def parse(self, options: Options) -> Candidates:
         rows = [Row(*values) for values in json.loads(self.data)]
@@ -93,9 +95,9 @@ class _Gathered:
         # One row to a sentence can only mean lists. Otherwise an answer may just look like one.
         lists = bool(seen["list cells"]) and not (repeats and seen["text cells"])
         self._report(lists=lists, repeats=repeats)
-        for position, ((id, *_), data) in enumerate(self._rows.groups()):
+        for position, ((id, *alone), data) in enumerate(self._rows.groups()):
             place, _ = json.JSONDecoder().raw_decode(data, len("[["))
-            yield Group(str(position) if id is None else id, place, data, lists)
+            yield Group(str(position) if id is None else id, place, data, lists, not alone)
 
     def _keyed(self, rows: Iterable[Row]) -> Iterator[tuple[Any, Row]]:
         """Give each row its sentence's key: the id, and a number too if the row stands alone."""

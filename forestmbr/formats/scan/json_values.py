@@ -35,6 +35,11 @@ def json_object(line: str, place: str) -> dict[str, Any]:
     return record
 
 
+def only_record(source: Source) -> dict[str, Any]:
+    """Return the object of a cut that is one line."""
+    return json_object(source.whole().decode().strip(), source.place(source.first_line))
+
+
 def json_records(source: Source, convert: Callable[[dict[str, Any], int], Item]) -> Iterator[Item]:
     """Convert the object on each line, given its position. Errors gain the line's place."""
     for position, (number, line) in enumerate(source.lines(), source.first_sentence):

@@ -1,0 +1,207 @@
+"""Files with a line for each sentence: plain, Kaldi's ``key words``, or NIST's ``words (key)``."""
+
+import os
+import re
+import tempfile
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from functools import cached_property
+from itertools import chain, islice
+from typing import IO, Literal, NamedTuple, TypeAlias
+
+from forestmbr.core.errors import InputError, warn
+from forestmbr.corpus.pairing import Entry, Side, paired
+from forestmbr.formats.keys import Key
+from forestmbr.formats.options import PathLike
+from forestmbr.formats.pieces import count_lines, decoded_line, undecoded_lines
+from forestmbr.formats.scan.source import file_name, is_regular, quoted
+
+Layout: TypeAlias = Literal["trn", "kaldi"]
+
+_HEAD, _SAMPLE = 200, 8  # the lines and the other input's keys that settle a layout
+_TRN_KEY = re.compile(rb"\(([^\s()]++)\)")
+# As in utt1 or 84-121123-0000, but not 1984, 3.5 or 12:30.
+_LIKE_A_KEY = re.compile(r"(?=.*\d)(?![\d.:]*+\Z)\w[\w.:/@+=-]*+(?<=\w)")
+
+
+def _split(line: bytes, layout: Layout) -> tuple[str, bytes] | None:
+    """Return a line's key and words."""
+    if layout == "kaldi":
+        key, *words = line.strip().split(None, 1) or [b""]
+    else:
+        line = line.strip()
+        found = _TRN_KEY.fullmatch(line, max(line.rfind(b"("), 0))
+        key, words = (found[1], [line[: found.start()].rstrip()]) if found else (b"", [])
+    return (key.decode(errors="replace"), b"".join(words)) if key else None
+
+
+def _is_filler(line: bytes) -> bool:
+    return not line.strip() or line.startswith(b";;")
+
+
+class _Guess(NamedTuple):
+    """A layout in which most of the first lines have different keys."""
+
+    layout: Layout
+    keys: list[str]
+    named: bool
+    """Whether those look like keys, and not like words or numbers."""
+    strict: bool
+    """Whether there are several lines, each with its own key, and most of them with words."""
+
+    @property
+    def numbered(self) -> bool:
+        return self.strict and all(map(str.isdecimal, self.keys))
+
+
+class Lines:
+    """A text file. Its lines stay whole, unless `settle` finds that they have keys."""
+
+    def __init__(self, path: PathLike, keys: bool | None, role: str = "") -> None:
+        self.path, self._keys = os.fspath(path), keys
+        self.name = f"--{role}" if role else file_name(self.path)
+        self.layout: Layout | None = None
+        self._unread: Iterator[bytes] | None = None  # a pipe's lines
+        self._settled = False
+
+    @property
+    def seems_plain(self) -> bool:
+        """Whether it should have exactly a line for each sentence, as far as is known."""
+        if self._settled or not is_regular(self.path):
+            return self.layout is None
+        return self.guess is None or not (self._keys or self.guess.named)
+
+    @cached_property
+    def guess(self) -> _Guess | None:
+        if self._keys is False:
+            return None
+        if is_regular(self.path):
+            with closing(undecoded_lines(self.path)) as lines:
+                head = list(islice(lines, _HEAD))
+        else:
+            head = list(islice(lines := undecoded_lines(self.path), _HEAD))
+            self._unread = chain(head, lines)
+        head = [line for line in head if not _is_filler(line)]
+        layout: Layout
+        for layout in "trn", "kaldi":
+            parts = [found for line in head if (found := _split(line, layout))]
+            keys = list(dict.fromkeys(key for key, _ in parts))
+            named = 10 * sum(bool(_LIKE_A_KEY.fullmatch(key)) for key, _ in parts) > 9 * len(head)
+            if 2 * len(keys) > len(head) or (named and len(keys) > 1):
+                wordy = 2 * sum(bool(words) for _, words in parts) > len(head)
+                return _Guess(layout, keys, named, wordy and len(keys) == len(head) > 1)
+        return None
+
+    def settle(self, known: Collection[str]) -> None:
+        """Decide whether the lines have keys, given some of another input's."""
+        if self._settled:
+            return
+        self._settled = True
+        if (guess := self.guess) is None:
+            return
+        if self._keys or (guess.layout == "trn" and guess.named and len(guess.keys) > 1):
+            self.layout = guess.layout
+            return
+        hits = self._hits(guess.layout, known) if known and (guess.named or guess.strict) else 0
+        if hits and (guess.named or hits == len(set(known))):
+            self.layout = guess.layout
+        elif guess.named or guess.numbered or 2 * hits > len(known):
+            self.doubt()
+
+    def doubt(self) -> None:
+        assert self.guess is not None
+        place = "end" if self.guess.layout == "trn" else "start"
+        warn(
+            f"{file_name(self.path)}: the lines may {place} with keys, such as "
+            f"{quoted(self.guess.keys[0])}, but those are taken for words; say which with --keys "
+            "or --no-keys (in Python, keys=)"
+        )
+
+    def __iter__(self) -> Iterator[bytes]:
+        """Yield the whole lines."""
+        return undecoded_lines(self.path) if self._unread is None else self._unread
+
+    def side(self, *, may_have_more: bool = False) -> Side:
+        entries = map(Entry, self) if self.layout is None else self._keyed(self.layout)
+        return Side(self.name, entries, may_have_more)
+
+    def _keyed(self, layout: Layout) -> Iterator[Entry]:
+        name, unwarned = file_name(self.path), layout == "trn"
+        for position, line in enumerate(self):
+            if _is_filler(line):
+                continue
+            text = decoded_line(line, self.path, position)  # while its place is known
+            if (found := _split(line, layout)) is None:
+                cause = f"{quoted(text)} does not end with a key in parentheses, as the others do"
+                raise InputError(f"{name}, line {position + 1}: {cause}")
+            if unwarned and b"{" in line and b" / " in line:
+                unwarned = False
+                warn(f"{name}, line {position + 1}: alternatives in braces are taken for words")
+            yield Entry(found[1], Key(found[0]))
+
+    def _hits(self, layout: Layout, known: Collection[str]) -> int:
+        """Count the known keys that the whole file has. A pipe is copied, to be read again."""
+        absent, lines = set(known), iter(self)
+        copy = None if self._unread is None else tempfile.TemporaryFile()  # noqa: SIM115
+        for line in lines:
+            if found := _split(line, layout):
+                absent.discard(found[0])
+            if copy is not None:
+                copy.write(line + b"\n")
+            if not absent:
+                break
+        if copy is not None:
+            self._unread = chain(_replayed(copy), lines)
+        return len(set(known)) - len(absent)
+
+
+def _replayed(copy: IO[bytes]) -> Iterator[bytes]:
+    with copy:
+        copy.seek(0)
+        yield from (line[:-1] for line in copy)
+
+
+def with_lines(first: Side, files: Iterable[Lines], keys: bool | None) -> Iterator[Entry]:
+    """Add each file's line to the first input's entries."""
+    for file in files:
+        sample: list[Entry] = []
+        if keys is None and file.guess and (file.guess.named or file.guess.strict):
+            for entry in islice(first.entries, _SAMPLE):
+                sample.append(entry)
+                if entry.key and entry.key.kind == "number":
+                    break
+        file.settle([each.key.text for each in sample if each.key and each.key.kind != "number"])
+        first = first._replace(entries=chain(sample, first.entries))
+        first = paired(first, file.side(may_have_more=True), keys)
+    yield from first.entries
+
+
+def settle_together(files: Sequence[Lines]) -> None:
+    """Settle files that have only each other's keys to go by.
+
+    Plain translations of one text often start with the same words, so those prove nothing.
+    """
+    guesses = {file: file.guess for file in files if file.guess}
+    named = {file: each.keys for file, each in guesses.items() if each.named and each.keys[1:]}
+    for file in files:
+        others = (keys[:_SAMPLE] for other, keys in named.items() if other is not file)
+        file.settle(list(chain.from_iterable(islice(others, 2))))
+    orders = [each.keys for each in guesses.values() if each.strict and not each.numbered]
+    shuffled = len(set(map(frozenset, orders))) == 1 < len(set(map(tuple, orders)))
+    if shuffled and len(orders) == len(files) and files[0].layout is None:
+        files[0].doubt()
+
+
+def common_length(files: Iterable[Lines]) -> int | None:
+    """Return the lines that each plain file has, or refuse unequal ones. Pipes are left alone."""
+    paths = [file.path for file in files if file.seems_plain]
+    counts = {path: count for path in paths if (count := count_lines(path)) is not None}
+    if len(set(counts.values())) > 1:
+        raise unequal_lines(counts)
+    return next(iter(counts.values()), None)
+
+
+def unequal_lines(counts: Mapping[str, int]) -> InputError:
+    (first, expected), *others = counts.items()
+    path, count = next(other for other in others if other[1] != expected)
+    return InputError(f"{file_name(path)} has {count} lines, but {file_name(first)} has {expected}")
