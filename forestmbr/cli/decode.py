@@ -23,7 +23,9 @@ def decode(paths: Sequence[str], **options: Any) -> None:
     """Choose an output for each sentence.
 
     INPUT is the evidence: forests, lattices or candidate lists, as files, folders or - for
-    standard input. Parallel inputs align by position. They share the flags for reading, except
-    that --format is for INPUT, and --logprobs and --kind for the evidence.
+    standard input. Parallel inputs join by key where they have keys, and else by position. They
+    share the flags for reading, except that --format is for INPUT, and --logprobs and --kind for
+    the evidence. --symbols and the scales may be given for each in turn: INPUT, any --hypotheses
+    or --evidence, and each --mix.
     """
     write_run(fm.decode, list(paths), **options)

@@ -9,7 +9,7 @@ import click
 
 import forestmbr as fm
 from forestmbr.cli.options.flags import Sectioned
-from forestmbr.cli.options.inputs import references_flag, with_inputs
+from forestmbr.cli.options.inputs import keys_flag, references_flag, with_inputs
 from forestmbr.cli.options.outputs import json_flag, output_flag
 from forestmbr.core.files import writing
 from forestmbr.formats.output.lines import json_line, tsv_field
@@ -39,6 +39,7 @@ _COLUMNS = {
 
 @click.command(cls=Sectioned)
 @references_flag
+@keys_flag
 @click.option(
     "--evaluate",
     metavar="NAME",
@@ -50,6 +51,7 @@ _COLUMNS = {
 def stats(
     inputs: Items,
     references: Sequence[str] | None,
+    keys: bool | None,
     evaluate: str | None,
     as_json: bool,
     output: str,
@@ -59,22 +61,22 @@ def stats(
     With references, also the oracle's sentence score and the density: the words on all edges for
     each word of a reference.
     """
-    from forestmbr.corpus.inputs import aligned, common_length
-    from forestmbr.formats.scan.source import read_lines
+    from forestmbr.corpus.lines import with_references
+    from forestmbr.corpus.pairing import Entry
     from forestmbr.metrics.catalog import resolve_metric
 
-    if evaluate and not references:
-        raise fm.InputError("--evaluate needs --references")
+    if not references and (evaluate or keys is not None):
+        raise fm.InputError(f"--{'evaluate' if evaluate else 'keys'} needs --references")
     if (metric := resolve_metric(evaluate or "bleu")).name.lower() not in _ORACLES:
         raise fm.InputError(f"an oracle is by bleu, chrf, wer or cer, not {evaluate}")
-    common_length(references or ())
-    streams, oracles, bests = list(map(read_lines, references or ())), [], []
-    parallel = {"references": zip(*streams, strict=False)} if streams else {}
+    sentences = with_references(map(Entry.of_item, inputs), references or (), keys)
+    golds, oracles, bests = [], [], []
     with writing(output) as stream:
-        for number, (evidence, beside) in enumerate(aligned(inputs, parallel)):
+        for number, (evidence, gold) in enumerate(sentences):
             record = _describe(evidence)
-            if streams:
-                record |= _against(evidence, beside["references"], metric)
+            if gold:
+                record |= _against(evidence, gold, metric)
+                golds.append(gold)
                 oracles.append(record["oracle"])
                 bests.append(record["viterbi"])
             if as_json:
@@ -87,6 +89,7 @@ def stats(
     if oracles:
         from forestmbr.corpus.evaluation import Evaluator
 
+        streams = list(zip(*golds, strict=True))
         outputs = {"viterbi": bests, "oracle": oracles}
         click.echo(Evaluator(metric, streams, evidence.units).compare(outputs), err=True)
 

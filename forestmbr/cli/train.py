@@ -12,7 +12,7 @@ import click
 
 from forestmbr import training
 from forestmbr.cli.options.flags import Sectioned, flag, flags, together
-from forestmbr.cli.options.inputs import with_inputs
+from forestmbr.cli.options.inputs import keys_flag, with_inputs
 from forestmbr.cli.translate import model_flag
 from forestmbr.core.errors import InputError, require
 from forestmbr.core.files import check_outputs, protecting, target_of
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from forestmbr.metrics.neural.trainable import Trainable
 
 _STAGE = translation_rules()["later-stage"].options
-_references_flag = flag(REFERENCES.but(name="references"), required=True)
+_references_flag = together([flag(REFERENCES.but(name="references"), required=True), keys_flag])
 
 
 @click.group()
@@ -166,12 +166,10 @@ def policy(
 
     Use the file that it writes as translate --rule later-stage --policy FILE.
     """
-    from forestmbr.formats.scan.source import read_lines
     from forestmbr.nmt.loading import load
-    from forestmbr.training.references import reference_streams
+    from forestmbr.training.references import sources_and_references
 
-    sources = read_lines(file)
-    streams = reference_streams(list(map(Path, references)), len(sources))
+    sources, streams = sources_and_references(file, references, options.pop("keys"))
     loaded = load(model, device or "cpu")
     trained: Trainable = training.train_policy(*loaded, sources, streams, **given(options))
     return trained

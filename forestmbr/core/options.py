@@ -38,6 +38,7 @@ class Option:
     """Whether settings hold it. Not so what says where the data is, or how fast the work goes."""
     repeat: bool = False
     """Whether the flag may be given several times."""
+    repeated: str = "Repeat it for several."
     table: type | None = None
     """The type of the values, if it can be a mapping from names."""
     parser: Callable[[str], Any] | None = None

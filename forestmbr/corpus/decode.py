@@ -16,7 +16,7 @@ from forestmbr.core.kinds import Join
 from forestmbr.core.options import documented
 from forestmbr.core.units import Units
 from forestmbr.corpus.evidence import Assembler, Case, Sentence
-from forestmbr.corpus.inputs import Input
+from forestmbr.corpus.inputs import Input, Systems
 from forestmbr.corpus.options import Corpus, Roles, Scoring, SystemWeights, Timing, Working
 from forestmbr.corpus.outcomes import (
     Outcome,
@@ -26,6 +26,7 @@ from forestmbr.corpus.outcomes import (
     noting_absent,
     written,
 )
+from forestmbr.corpus.pairing import MAIN
 from forestmbr.corpus.plan import Plan
 from forestmbr.corpus.run import Run
 from forestmbr.corpus.weights import weighed
@@ -42,6 +43,7 @@ from forestmbr.decoding.lookahead import (
 from forestmbr.decoding.times import check_times, timed
 from forestmbr.formats.options import PathLike
 from forestmbr.formats.output.decisions import Form
+from forestmbr.formats.pieces import Piece
 from forestmbr.formats.segments import Segment, read_segments
 from forestmbr.metrics.catalog import MetricLike
 
@@ -61,6 +63,7 @@ def decode(
     mix: Sequence[Corpus] = (),
     system_weights: SystemWeights | None = None,
     source: PathLike | None = None,
+    keys: bool | None = None,
     references: Sequence[PathLike] = (),
     evaluate: MetricLike | None = None,
     format: str | None = None,
@@ -87,7 +90,8 @@ def decode(
         format: That of ``inputs``, if the content does not settle it.
         settings: A file from `tune`, which fills in what is not given here.
         options: Those of `read`, such as ``weights``; those of the rule, such as ``metric``; and
-            ``rescore``, a language model, with ``rescore_weight`` and the like.
+            ``rescore``, a language model, with ``rescore_weight`` and the like. ``symbols`` and
+            the scales may be lists: for ``inputs``, any hypotheses or evidence, and each mix.
     """
     keywords = dict(locals())
     return Decoding(Plan(keywords.pop("inputs"), keywords.pop("options") | keywords, combine=False))
@@ -145,6 +149,8 @@ class Decoding(Run):
 
     def _outcomes(self, form: Form | None, done: int) -> Generator[Outcome]:
         plan = self._plan
+        if form and isinstance(plan.main, Systems):
+            form = form.keeping_keys(plan.main.layouts[0])
         segments = None if plan.timing.segments is None else read_segments(plan.timing.segments)
         times = plan.timing != Timing() or bool(form and form.ctm)
         assemble, rule, self._learned = weighed(plan)
@@ -205,6 +211,9 @@ class _Decider:
     def _filled_in(self, sentence: Sentence, outcome: Outcome) -> Outcome:
         if outcome.fault is None:
             return outcome
+        piece = sentence.pieces[MAIN]
+        if isinstance(piece, Piece) and (key := piece.key(self.assemble.options[MAIN])):
+            outcome = outcome._replace(id=key.text)
         # Its empty output counts against the references, as it would for any other scorer.
         lines = sentence.lines[bool(self.assemble.source) :]
         golds = [line.decode(errors="replace") for line in lines]

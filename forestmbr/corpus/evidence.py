@@ -11,6 +11,7 @@ from forestmbr.core.errors import InputError, warn
 from forestmbr.core.forest import Forest
 from forestmbr.core.kinds import Join
 from forestmbr.corpus.inputs import Row
+from forestmbr.corpus.pairing import MAIN
 from forestmbr.corpus.rescorer import Rescorer
 from forestmbr.decoding.catalog import Rule
 from forestmbr.decoding.problem import pooled
@@ -21,7 +22,6 @@ from forestmbr.inference.subwords import join_subwords
 from forestmbr.inference.union import union
 
 Item: TypeAlias = Forest | Candidates
-MAIN = "the input"
 
 
 class Sentence(NamedTuple):
@@ -165,7 +165,7 @@ class Assembler:
             items = {r: joined(i, self.join, reward, alone) for r, i in items.items()}
         if self.rescorer is not None:
             offered = MAIN if "evidence" in items else "hypotheses"
-            items = {r: self.rescorer(i, hypotheses=r == offered) for r, i in items.items()}
+            items = {r: self.rescorer(i, r, hypotheses=r == offered) for r, i in items.items()}
         main = items.pop(MAIN)
         hypotheses = main if "evidence" in items else items.pop("hypotheses", None)
         systems = [items.pop("evidence", main), *items.values()]

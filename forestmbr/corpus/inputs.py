@@ -1,23 +1,26 @@
 """Step 1, reading: one input, which is files, a file for each system, or objects."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property, partial
 from itertools import chain, islice, zip_longest
 from typing import Any, NamedTuple
 
 from forestmbr.core.candidates import Candidates
 from forestmbr.core.errors import InputError
 from forestmbr.core.forest import Forest
+from forestmbr.corpus.lines import (
+    Layout,
+    Lines,
+    common_length,
+    settle_together,
+    side_by_side,
+    unequal_lines,
+)
+from forestmbr.corpus.pairing import Entry
 from forestmbr.formats.catalog import FORMATS
 from forestmbr.formats.options import Options
-from forestmbr.formats.pieces import (
-    Piece,
-    count_lines,
-    decoded_line,
-    pieces_of,
-    read_pieces,
-    undecoded_lines,
-)
+from forestmbr.formats.pieces import Piece, decoded_line, pieces_of, read_pieces
 from forestmbr.formats.read import count_sentences, find_files, groups_or_items
 from forestmbr.formats.records.table import Group
 from forestmbr.formats.scan.source import file_name, is_regular
@@ -55,6 +58,9 @@ class Input:
         )
         return map(self._piece, enumerate(items)) if groups is None else pieces_of(groups)
 
+    def entries(self) -> Iterator[Entry]:
+        return (Entry(piece, partial(piece.key, self._options)) for piece in self)
+
     def total(self) -> int | None:
         """Return the number of sentences, if that is cheap to know."""
         try:
@@ -84,14 +90,16 @@ class Row(NamedTuple):
     paths: Sequence[str]
     position: int
     lines: Sequence[bytes]
+    key: str | None = None
 
     @property
     def id(self) -> str:
-        return str(self.position)
+        return self.key or str(self.position)
 
     @property
     def place(self) -> str:
-        return f"{file_name(self.paths[0])} and the others, line {self.position + 1}"
+        line = "" if self.key else f", line {self.position + 1}"
+        return f"{file_name(self.paths[0])} and the others{line}"
 
     @property
     def is_list(self) -> bool:
@@ -110,61 +118,42 @@ class Row(NamedTuple):
 class Systems:
     """A file for each system, with a line for each sentence."""
 
-    def __init__(self, paths: Any, beside: Sequence[str], format: str | None) -> None:
+    def __init__(
+        self, paths: Any, beside: Sequence[Lines], format: str | None, keys: bool | None
+    ) -> None:
         """Count the lines, also of the files ``beside`` them, before any work is spent."""
         if isinstance(paths, str | os.PathLike) or not paths:
             raise InputError("give a list of files, one for each system")
         self.files: list[str] = [os.fspath(path) for path in paths]
-        self.name, self.repeatable = self.files[0], True
+        self.name, self.repeatable, self._keys = self.files[0], True, keys
+        self._lines, self._beside = [Lines(path, keys) for path in self.files], beside
         self._surely_text = format == "text" or all(map(is_regular, self.files))
-        self._total = common_length([*self.files, *beside])
+        self._total = common_length([*self._lines, *beside])
 
     def total(self) -> int | None:
         return self._total
 
-    def __iter__(self) -> Iterator[Row]:
-        streams: list[Iterator[bytes]] = list(map(undecoded_lines, self.files))
-        if not self._surely_text:
-            head = list(islice(streams[0], 20))
-            if FORMATS["ctm"].opens(b"\n".join(head)):
-                raise InputError(f"{file_name(self.name)} seems to be CTM; give --format ctm")
-            streams[0] = chain(head, streams[0])
+    @cached_property
+    def layouts(self) -> list[Layout | None]:
+        if not self._surely_text and FORMATS["ctm"].opens(b"\n".join(self._lines[0].head)):
+            raise InputError(f"{file_name(self.name)} seems to be CTM; give --format ctm")
+        settle_together(self._lines, self._beside)
+        return [each.layout for each in self._lines]
+
+    def entries(self) -> Iterator[Entry]:
+        if not any(self.layouts):
+            yield from map(Entry, self._rows())
+            return
+        for position, entry in enumerate(side_by_side(self._lines, self._keys)):
+            yield Entry(Row(self.files, position, entry.values, entry.name), entry.key)
+
+    def _rows(self) -> Iterator[Row]:
+        streams = list(map(iter, self._lines))
         for position, row in enumerate(zip_longest(*streams)):
             if None in row:  # a pipe, which could not be counted first
                 counts = [
                     position + (line is not None) + sum(1 for _ in rest)
                     for line, rest in zip(row, streams, strict=True)
                 ]
-                raise _unequal_lines(dict(zip(self.files, counts, strict=True)))
+                raise unequal_lines(dict(zip(self.files, counts, strict=True)))
             yield Row(self.files, position, row)
-
-
-def aligned(
-    inputs: Iterable[Any], parallel: Mapping[str, Iterable[Any]]
-) -> Iterator[tuple[Any, dict[str, Any]]]:
-    """Yield each sentence with its items in the parallel files, which are named by their flags."""
-    others = {flag: iter(items) for flag, items in parallel.items()}
-    count = 0
-    for count, item in enumerate(inputs, 1):
-        beside = {flag: next(items, None) for flag, items in others.items()}
-        for flag in beside:
-            if beside[flag] is None:
-                raise InputError(f"--{flag} has {count - 1} sentences, but the input has more")
-        yield item, beside
-    for flag, items in others.items():
-        if extra := sum(1 for _ in items):
-            raise InputError(f"--{flag} has {count + extra} sentences, but the input has {count}")
-
-
-def common_length(paths: Sequence[str]) -> int | None:
-    """Return the lines that each file has, or refuse unequal ones. Pipes are left alone."""
-    counts = {path: count for path in paths if (count := count_lines(path)) is not None}
-    if len(set(counts.values())) > 1:
-        raise _unequal_lines(counts)
-    return next(iter(counts.values()), None)
-
-
-def _unequal_lines(counts: Mapping[str, int]) -> InputError:
-    (first, expected), *others = counts.items()
-    path, count = next(other for other in others if other[1] != expected)
-    return InputError(f"{file_name(path)} has {count} lines, but {file_name(first)} has {expected}")

@@ -4,13 +4,12 @@ import os
 import re
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
-from functools import cached_property
-from itertools import chain, islice
-from typing import IO, Literal, NamedTuple, TypeAlias
+from functools import cached_property, partial, reduce
+from itertools import chain, islice, zip_longest
+from typing import IO, Any, Literal, NamedTuple, TypeAlias
 
 from forestmbr.core.errors import InputError, warn
-from forestmbr.corpus.pairing import Entry, Side, paired
+from forestmbr.corpus.pairing import MAIN, Entry, Side, paired
 from forestmbr.formats.keys import Key
 from forestmbr.formats.options import PathLike
 from forestmbr.formats.pieces import count_lines, decoded_line, undecoded_lines
@@ -22,6 +21,7 @@ _HEAD, _SAMPLE = 200, 8  # the lines and the other input's keys that settle a la
 _TRN_KEY = re.compile(rb"\(([^\s()]++)\)")
 # As in utt1 or 84-121123-0000, but not 1984, 3.5 or 12:30.
 _LIKE_A_KEY = re.compile(r"(?=.*\d)(?![\d.:]*+\Z)\w[\w.:/@+=-]*+(?<=\w)")
+_LABEL = re.compile(r"[A-Za-z]\d++")
 
 
 def _split(line: bytes, layout: Layout) -> tuple[str, bytes] | None:
@@ -46,8 +46,10 @@ class _Guess(NamedTuple):
     keys: list[str]
     named: bool
     """Whether those look like keys, and not like words or numbers."""
+    wordy: bool
+    """Whether most lines have words too."""
     strict: bool
-    """Whether there are several lines, each with its own key, and most of them with words."""
+    """Whether there are also several lines, and each has a key of its own."""
 
     @property
     def numbered(self) -> bool:
@@ -58,7 +60,7 @@ class Lines:
     """A text file. Its lines stay whole, unless `settle` finds that they have keys."""
 
     def __init__(self, path: PathLike, keys: bool | None, role: str = "") -> None:
-        self.path, self._keys = os.fspath(path), keys
+        self.path, self.keys = os.fspath(path), keys
         self.name = f"--{role}" if role else file_name(self.path)
         self.layout: Layout | None = None
         self._unread: Iterator[bytes] | None = None  # a pipe's lines
@@ -69,27 +71,30 @@ class Lines:
         """Whether it should have exactly a line for each sentence, as far as is known."""
         if self._settled or not is_regular(self.path):
             return self.layout is None
-        return self.guess is None or not (self._keys or self.guess.named)
+        return self.guess is None or not (self.keys or self.guess.named)
+
+    @cached_property
+    def head(self) -> list[bytes]:
+        head = list(islice(lines := undecoded_lines(self.path), _HEAD))
+        if is_regular(self.path):
+            lines.close()
+        else:
+            self._unread = chain(head, lines)
+        return head
 
     @cached_property
     def guess(self) -> _Guess | None:
-        if self._keys is False:
+        if self.keys is False:
             return None
-        if is_regular(self.path):
-            with closing(undecoded_lines(self.path)) as lines:
-                head = list(islice(lines, _HEAD))
-        else:
-            head = list(islice(lines := undecoded_lines(self.path), _HEAD))
-            self._unread = chain(head, lines)
-        head = [line for line in head if not _is_filler(line)]
+        head = [line for line in self.head if not _is_filler(line)]
         layout: Layout
         for layout in "trn", "kaldi":
             parts = [found for line in head if (found := _split(line, layout))]
             keys = list(dict.fromkeys(key for key, _ in parts))
-            named = 10 * sum(bool(_LIKE_A_KEY.fullmatch(key)) for key, _ in parts) > 9 * len(head)
+            named = 3 * sum(bool(_LIKE_A_KEY.fullmatch(key)) for key, _ in parts) > 2 * len(head)
             if 2 * len(keys) > len(head) or (named and len(keys) > 1):
                 wordy = 2 * sum(bool(words) for _, words in parts) > len(head)
-                return _Guess(layout, keys, named, wordy and len(keys) == len(head) > 1)
+                return _Guess(layout, keys, named, wordy, wordy and len(keys) == len(head) > 1)
         return None
 
     def settle(self, known: Collection[str]) -> None:
@@ -99,13 +104,13 @@ class Lines:
         self._settled = True
         if (guess := self.guess) is None:
             return
-        if self._keys or (guess.layout == "trn" and guess.named and len(guess.keys) > 1):
+        if self.keys or (guess.layout == "trn" and guess.named and len(guess.keys) > 1):
             self.layout = guess.layout
             return
-        hits = self._hits(guess.layout, known) if known and (guess.named or guess.strict) else 0
-        if hits and (guess.named or hits == len(set(known))):
+        hits = self._hits(guess.layout, known) if known and (guess.named or guess.wordy) else 0
+        if hits and (guess.named or (guess.strict and hits == len(set(known)))):
             self.layout = guess.layout
-        elif guess.named or guess.numbered or 2 * hits > len(known):
+        elif guess.named or guess.numbered or 2 * hits > len(set(known)):
             self.doubt()
 
     def doubt(self) -> None:
@@ -165,7 +170,7 @@ def with_lines(first: Side, files: Iterable[Lines], keys: bool | None) -> Iterat
     """Add each file's line to the first input's entries."""
     for file in files:
         sample: list[Entry] = []
-        if keys is None and file.guess and (file.guess.named or file.guess.strict):
+        if keys is None and file.guess and (file.guess.named or file.guess.wordy):
             for entry in islice(first.entries, _SAMPLE):
                 sample.append(entry)
                 if entry.key and entry.key.kind == "number":
@@ -176,20 +181,59 @@ def with_lines(first: Side, files: Iterable[Lines], keys: bool | None) -> Iterat
     yield from first.entries
 
 
-def settle_together(files: Sequence[Lines]) -> None:
-    """Settle files that have only each other's keys to go by.
+def with_references(
+    entries: Iterable[Entry], paths: Sequence[PathLike], keys: bool | None
+) -> Iterator[tuple[Any, list[str]]]:
+    """Yield each entry's value with its references."""
+    files = reference_files(paths, keys)
+    for position, entry in enumerate(with_lines(Side(MAIN, iter(entries)), files, keys)):
+        value, *lines = entry.values
+        pairs = zip(lines, paths, strict=True)
+        yield value, [decoded_line(line, path, position) for line, path in pairs]
 
-    Plain translations of one text often start with the same words, so those prove nothing.
+
+def reference_files(paths: Sequence[PathLike], keys: bool | None) -> list[Lines]:
+    roles = (f"references {path}" if n else "references" for n, path in enumerate(paths))
+    files = [Lines(path, keys, role) for path, role in zip(paths, roles, strict=True)]
+    common_length(files)
+    return files
+
+
+def sample_of_keys(files: Iterable[Lines]) -> list[str]:
+    """Return some keys of the first file whose lines look keyed.
+
+    Plain translations of one text often start with the same words, so other fields prove nothing.
     """
-    guesses = {file: file.guess for file in files if file.guess}
-    named = {file: each.keys for file, each in guesses.items() if each.named and each.keys[1:]}
+    guesses = filter(None, (file.guess for file in files))
+    return next((each.keys[:_SAMPLE] for each in guesses if each.named and each.keys[1:]), [])
+
+
+def settle_together(files: Sequence[Lines], beside: Sequence[Lines]) -> None:
+    """Settle files that have only each other's keys to go by."""
+    if _share_labels(files) and not sample_of_keys(beside):
+        return
     for file in files:
-        others = (keys[:_SAMPLE] for other, keys in named.items() if other is not file)
-        file.settle(list(chain.from_iterable(islice(others, 2))))
-    orders = [each.keys for each in guesses.values() if each.strict and not each.numbered]
+        file.settle(sample_of_keys(other for other in files if other is not file))
+    guesses = filter(None, (file.guess for file in files))
+    orders = [each.keys for each in guesses if each.strict and not (each.numbered or each.named)]
     shuffled = len(set(map(frozenset, orders))) == 1 < len(set(map(tuple, orders)))
     if shuffled and len(orders) == len(files) and files[0].layout is None:
         files[0].doubt()
+
+
+def _share_labels(files: Sequence[Lines]) -> bool:
+    """Whether the lines start alike with such as Q1, which is as likely a part of the text."""
+    guess = files[0].guess
+    if files[0].keys or not guess or not all(is_regular(file.path) for file in files):
+        return False
+    rows = ({tuple(line.split()[:1]) for line in row} for row in zip_longest(*files, fillvalue=b""))
+    labelled = guess.layout == "kaldi" and all(map(_LABEL.fullmatch, guess.keys))
+    return labelled and all(len(starts) == 1 for starts in rows)
+
+
+def side_by_side(files: Sequence[Lines], keys: bool | None) -> Iterator[Entry]:
+    """Yield each sentence's line from every settled file, in the order of the first."""
+    return reduce(partial(paired, keys=keys), (file.side() for file in files)).entries
 
 
 def common_length(files: Iterable[Lines]) -> int | None:

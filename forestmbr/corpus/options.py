@@ -26,7 +26,19 @@ _FILE = Option(metavar="FILE", stored=False)
 _LINES = Option(
     "Its lines a sentence, if it is flat text.", "N", least=1, unset="as -n", stored=False
 )
-REFERENCES = _FILE.but(help="Gold texts, a line for each sentence.", repeat=True)
+REFERENCES = _FILE.but(
+    help="Gold texts: a line for each sentence, plain or with a key as in Kaldi's text or trn.",
+    repeat=True,
+)
+KEYS = Option(
+    "Join inputs on their keys, even on numbers or the first field of a line of text; or pair them "
+    "by position, and keep lines whole.",
+    flags=("--keys/--no-keys",),
+    unset="as the content shows",
+    stored=False,
+)
+PER_INPUT = "symbols", "scale", "acoustic_scale", "lm_scale"
+"""The options for reading that may have a value for each input."""
 
 
 def _system_weights(text: str) -> SystemWeights:
@@ -43,7 +55,7 @@ def _system_weights(text: str) -> SystemWeights:
 
 @dataclass(frozen=True, kw_only=True)
 class Roles:
-    """What is read beside the main input. Parallel inputs align by position."""
+    """What is read beside the main input."""
 
     hypotheses: Annotated[
         Corpus | None, _FILE.but(help="Choose among these lists or forests instead.")
@@ -73,6 +85,7 @@ class Roles:
     source: Annotated[
         PathLike | None, _FILE.but(help="The source sentences, for a batched metric.")
     ] = None
+    keys: Annotated[bool | None, KEYS] = None
     join: Annotated[Join | None, JOIN] = None
 
     def __post_init__(self) -> None:

@@ -19,7 +19,8 @@ from forestmbr.core.errors import (
     warn,
 )
 from forestmbr.core.origin import Origin
-from forestmbr.corpus.evidence import MAIN, Case, Sentence
+from forestmbr.corpus.evidence import Case, Sentence
+from forestmbr.corpus.pairing import MAIN
 from forestmbr.decoding.diversity import thinned
 from forestmbr.decoding.problem import detached
 from forestmbr.formats.output.decisions import Form

@@ -9,11 +9,14 @@ from contextlib import closing
 from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
+from forestmbr.core.candidates import Candidates
 from forestmbr.core.errors import InputError, warn
+from forestmbr.core.forest import Forest
 from forestmbr.corpus.shelf import Shelf
 from forestmbr.formats.keys import Key
 from forestmbr.formats.scan.source import quoted
 
+MAIN = "the input"
 _SHOWN = 10
 _BY_POSITION = "--no-keys (in Python, keys=False) pairs by position"
 
@@ -25,6 +28,10 @@ class Entry:
 
     def __init__(self, value: Any, key: Key | Callable[[], Key | None] | None = None) -> None:
         self.values, self._key = [value], key
+
+    @classmethod
+    def of_item(cls, item: Forest | Candidates) -> "Entry":
+        return cls(item, Key.of_id(item.id))
 
     @property
     def key(self) -> Key | None:

@@ -2,16 +2,19 @@
 
 import inspect
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from forestmbr.core.errors import InputError, check_choice
 from forestmbr.core.options import given, options_of, shown, take
-from forestmbr.corpus.evidence import MAIN, Assembler, Sentence
-from forestmbr.corpus.inputs import Input, Systems, aligned, common_length
+from forestmbr.corpus.evidence import Assembler, Sentence
+from forestmbr.corpus.inputs import Input, Systems
+from forestmbr.corpus.lines import Lines, reference_files, with_lines
 from forestmbr.corpus.options import AUTO, Corpus, Roles, Scoring, Timing, Working
+from forestmbr.corpus.pairing import MAIN, Entry, Side, paired
+from forestmbr.corpus.per_input import PerInput
 from forestmbr.corpus.recordings import Recordings, are_ctm
 from forestmbr.corpus.rescorer import Rescorer
 from forestmbr.corpus.settings import fingerprint, for_plain_lines, inherited, signature, storable
@@ -19,7 +22,7 @@ from forestmbr.corpus.systems import system_names, weights_by_name
 from forestmbr.decoding.catalog import RULES, Rule
 from forestmbr.formats.lists.ctm import FINAL_WORDS
 from forestmbr.formats.options import BESIDE, Options
-from forestmbr.formats.pieces import undecoded_lines
+from forestmbr.formats.pieces import Piece
 from forestmbr.formats.read import checked_options
 from forestmbr.formats.scan.source import file_name, is_regular
 from forestmbr.formats.weights import weight_files
@@ -41,17 +44,15 @@ class Plan:
         self.working, self.roles = Working(**take(options, Working)), Roles(**take(options, Roles))
         self.timing = Timing(**take(options, Timing))
         self.scoring, reading = Scoring(**take(options, Scoring)), take(options, Options)
+        self._per_input = PerInput(reading, frozenset(stored))
         self.reading = checked_options(self.format, **reading, from_settings=frozenset(stored))
         self.rescorer = Rescorer.taken(options, self.reading)
         self.rule, self.combine = Rule(options.pop("rule", None), options), combine
 
         source = None if self.roles.source is None else os.fspath(self.roles.source)
         references = [os.fspath(path) for path in self.scoring.references]
-        self._lines = {"source": source} if source else {}
-        self._lines |= {
-            f"references {p}" if n else "references": p for n, p in enumerate(references)
-        }
-        common_length(references)
+        self._lines = [Lines(source, self.roles.keys, "source")] if source else []
+        self._lines += reference_files(references, self.roles.keys)
         self._inputs: dict[str, Input | Systems | Recordings] = {}
         own = self._open(corpus)
         names, reward = self._names(), self.reading.word_reward
@@ -103,8 +104,9 @@ class Plan:
         }
         if self.combine:
             files |= {path: [path] * self.baselines.count(path) for path in files.pop(MAIN) or ()}
-        named = self._lines | given({name: getattr(self.reading, name) for name in BESIDE})
-        named |= given({"segments": self.timing.segments})
+        files |= {each.name: [each.path] for each in self._lines}
+        named = given({name: getattr(self.reading, name) for name in BESIDE})
+        named |= self._per_input.tables | given({"segments": self.timing.segments})
         return files | {f"--{role}": [os.fspath(path)] for role, path in named.items()}
 
     @property
@@ -112,20 +114,27 @@ class Plan:
         return [*(path for paths in self.files.values() for path in paths or ()), *self.other_files]
 
     def sentences(self) -> Iterator[Sentence]:
-        parallel: dict[str, Iterable[Any]] = dict(self._inputs)
-        parallel |= {role: undecoded_lines(path) for role, path in self._lines.items()}
-        for position, (piece, beside) in enumerate(aligned(parallel.pop(MAIN), parallel)):
-            lines = [beside.pop(role) for role in self._lines]
-            yield Sentence(position, {MAIN: piece, **beside}, lines)
+        return (sentence for sentence, _ in self.keyed_sentences())
+
+    def keyed_sentences(self) -> Iterator[tuple[Sentence, Entry]]:
+        """Join the inputs, in the order of the main one."""
+        roles, keys = list(self._inputs), self.roles.keys
+        joined = Side(MAIN, self.main.entries())
+        for role in roles[1:]:
+            stand_in = partial(Piece, role, "") if self.working.skip_bad else None
+            other = Side(f"--{role}", self._inputs[role].entries(), stand_in=stand_in)
+            joined = paired(joined, other, keys)
+        for position, entry in enumerate(with_lines(joined, self._lines, keys)):
+            pieces = dict(zip(roles, entry.values, strict=False))
+            yield Sentence(position, pieces, entry.values[len(roles) :]), entry
 
     def options(self) -> dict[str, Any]:
         """Return every option that changes the answers, other than the inputs themselves."""
         weights: Any = self.assemble.weights
         if weights and not isinstance(self.roles.system_weights, Mapping):
             weights = list(weights.values())
-        roles = {
-            name: getattr(self.roles, name) for name in ("join", "num_hypotheses", "num_evidence")
-        }
+        names = "join", "num_hypotheses", "num_evidence", "keys"
+        roles = {name: getattr(self.roles, name) for name in names} | self._per_input.values
         own = {
             "rule": self.rule.name,
             "format": self.format,
@@ -160,7 +169,7 @@ class Plan:
         for group in self.reading, self.roles:
             declared = options_of(type(group)).values()
             flags += [o.flag for o in declared if not o.stored and getattr(group, o.name)]
-        return flags
+        return flags + ["--symbols"] * bool(self._per_input.tables)
 
     def signature(self, rule: str) -> str:
         """Return the options with the rule's defaults, and with digests in place of files."""
@@ -171,7 +180,8 @@ class Plan:
         options |= self.options() | self._model_digests
         if inspect.isroutine(options.get("metric")):
             options["metric"] = options["metric"].__name__
-        options["symbols"] = self.reading.symbols and fingerprint(self.reading.symbols)
+        tables = self._per_input.values.get("symbols", [self.reading.symbols])
+        options["symbols"] = "".join(map(fingerprint, filter(None, tables))) or None
         options |= {key: getattr(self.reading, key) and "yes" for key in ("logprobs", "requests")}
         options["roles"] = [role.split()[0] for role in self._inputs if role != MAIN] or None
         options["systems"] = len(self.baselines) if self.combine else None
@@ -205,11 +215,17 @@ class Plan:
             if other is not None:
                 parts[role] = other, replace(own, num_candidates=size or own.num_candidates)
         parts |= {f"mix number {n}": (other, unscored) for n, other in enumerate(roles.mix, 1)}
+        scored_roles = [role for role in parts if not (role == MAIN and self.combine)]
+        for role, values in self._per_input.share_out(scored_roles).items():
+            if self.rescorer and "scale" in values:
+                scales = {**self.rescorer.scales, role: values.pop("scale")}
+                self.rescorer = replace(self.rescorer, scales=scales)
+            parts[role] = parts[role][0], replace(parts[role][1], **values)
         for role, (other, own) in parts.items():
             if role == MAIN and self.of_ctm:
                 self._inputs[role] = Recordings(other)
             elif role == MAIN and self.combine:
-                self._inputs[role] = Systems(other, list(self._lines.values()), self.format)
+                self._inputs[role] = Systems(other, self._lines, self.format, roles.keys)
             else:
                 label, format = (role, self.format) if role == MAIN else (f"--{role}", None)
                 self._inputs[role] = Input(label, other, format, own, strict=len(parts) == 1)

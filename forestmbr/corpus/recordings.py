@@ -5,7 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 from forestmbr.core.errors import InputError, warn
+from forestmbr.corpus.pairing import Entry
 from forestmbr.formats.catalog import FORMATS
+from forestmbr.formats.keys import Key as SentenceKey
 from forestmbr.formats.lists.ctm import Key, Transcript, as_list, read_transcripts, sentence_ids
 from forestmbr.formats.options import PathLike
 from forestmbr.formats.output.ctm import is_ctm
@@ -39,11 +41,11 @@ class Recordings:
     def total(self) -> int:
         return len(self._ids)
 
-    def __iter__(self) -> Iterator[Piece]:
+    def entries(self) -> Iterator[Entry]:
         place = f"{file_name(self.name)} and the others"
         for key, id in self._ids.items():
             transcripts = [system.get(key, Transcript()) for system in self._systems]
-            yield Piece(place, id, as_list(transcripts, key, id))
+            yield Entry(Piece(place, id, as_list(transcripts, key, id)), SentenceKey(id))
 
     @cached_property
     def _systems(self) -> list[dict[Key, Transcript]]:

@@ -1,6 +1,7 @@
 """``--rescore``: the step between reading an input and scaling it."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from forestmbr.core.candidates import Candidates
@@ -14,6 +15,8 @@ from forestmbr.lm.options import ORIGINAL, Rescoring, is_arpa
 class Rescorer:
     how: Rescoring
     reading: Options
+    scales: Mapping[str, float] = field(default_factory=dict)
+    """By role, if each input has its own."""
 
     @classmethod
     def taken(cls, keywords: dict[str, Any], reading: Options) -> Self | None:
@@ -46,7 +49,9 @@ class Rescorer:
     def at_weight(self, weight: float) -> Self:
         return replace(self, how=replace(self.how, rescore_weight=weight))
 
-    def __call__(self, item: Any, *, hypotheses: bool = False) -> Forest | Candidates:
+    def __call__(
+        self, item: Any, role: str = "", *, hypotheses: bool = False
+    ) -> Forest | Candidates:
         """Rescore, scale and reward. A list of mere hypotheses has no use for the model."""
         from forestmbr.lm.rescoring import rescored
 
@@ -54,5 +59,5 @@ class Rescorer:
             item = rescored(item, self.how)
             if ORIGINAL in (weights := self.reading.weights or {}) or self._weighs_alone:
                 item = item.with_weights({**weights, self.how.feature: self.how.weight})
-        finished: Forest | Candidates = item.scaled(self.reading.scale)
+        finished: Forest | Candidates = item.scaled(self.scales.get(role, self.reading.scale))
         return finished.with_word_reward(self.reading.word_reward)

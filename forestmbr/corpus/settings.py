@@ -13,7 +13,7 @@ import tomli_w
 from forestmbr.core.errors import InputError, warn
 from forestmbr.core.files import writing
 from forestmbr.core.options import Option, dashed, given, options_of, shown
-from forestmbr.corpus.options import Roles
+from forestmbr.corpus.options import PER_INPUT, Roles
 from forestmbr.decoding.catalog import RULES, all_options
 from forestmbr.decoding.declaration import Declaration
 from forestmbr.formats.options import Options, PathLike
@@ -94,6 +94,8 @@ def _value(option: Option, stored: Any) -> Any:
         if not kinds or not all(type(value) in kinds for value in stored.values()):
             raise InputError("this is not a table that it can take")
         return stored
+    if isinstance(stored, list) and option.name in PER_INPUT:
+        return [_value(option, str(each)) for each in stored]
     text = ",".join(map(str, stored)) if isinstance(stored, list) else str(stored)
     if runs_code(text):
         raise InputError(f"a settings file cannot run code; give it as {option.flag} instead")

@@ -18,6 +18,7 @@ from forestmbr.core.texts import Texts
 from forestmbr.core.units import split_tokens
 from forestmbr.core.vocabulary import Vocabulary
 from forestmbr.decoding.expectations import forest_in_units
+from forestmbr.formats.keys import Key
 from forestmbr.formats.weights import read_weights
 from forestmbr.inference.evidence import as_forest
 from forestmbr.inference.rewriting import rewrite
@@ -86,6 +87,7 @@ def train_cobleu(
     seed: int = 0,
     checkpoint: PathLike | None = None,
     progress: bool = False,
+    keys: bool | None = None,
 ) -> FeatureWeights:
     """Fit feature weights for consensus decoding, by gradient ascent on log CoBLEU.
 
@@ -98,11 +100,12 @@ def train_cobleu(
         batch_size: The sentences whose corpus BLEU makes one step.
         checkpoint: A file that is written as training goes, and resumed from if it exists.
         progress: Show a bar on standard error.
+        keys: As in `decode`, for references that are given as a `Path` for each stream.
     """
     schedule = Schedule(epochs, batch_size, learning_rate, seed, checkpoint, progress)
     if not 0 <= l2 < np.inf:
         raise InputError(f"l2 must be 0 or more, not {l2}")
-    corpus = Corpus(evidence, references, weights or {}, metric)
+    corpus = Corpus(evidence, references, weights or {}, metric, keys)
     model = FeatureWeights(features=corpus.names)
     with torch.no_grad():
         model.vector.copy_(corpus.start)
@@ -125,12 +128,14 @@ class Corpus:
         references: References,
         weights: PathLike | Mapping[str, float],
         metric: MetricLike,
+        keys: bool | None = None,
     ) -> None:
         if not isinstance(bleu := resolve_metric(metric), BLEU):
             raise InputError(f"CoBLEU is defined for BLEU, not for {bleu.name}")
         given = weights if isinstance(weights, Mapping) else read_weights(weights)
         forests, names = list(map(as_forest, evidence)), Vocabulary(given)
-        golds = zip(*reference_streams(references, len(forests)), strict=True)
+        ids = [Key.of_id(forest.id) for forest in forests]
+        golds = zip(*reference_streams(references, ids, keys), strict=True)
         if all(forest.features is None for forest in forests):
             raise InputError("the input has no features to weight")
         self.sentences = []

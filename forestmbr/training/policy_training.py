@@ -70,7 +70,7 @@ def train_policy(
     schedule = Schedule(epochs, batch_size, learning_rate, seed, checkpoint, progress)
     if isinstance(sources, str):
         raise InputError("sources are a list of sentences, not one string")
-    streams = reference_streams(references, len(sources))
+    streams = reference_streams(references, [None] * len(sources))
     if not (kept := [n for n, source in enumerate(sources) if source.strip()]):
         raise InputError("every source is empty")
     given = {name: value for name, value in options.items() if value not in (None, "")}

@@ -104,7 +104,7 @@ def tune(
     Args:
         evidence: Any input of `decode`, not yet scaled.
         references: A line for each sentence; as in sacreBLEU, several such streams; or a `Path`
-            for each stream.
+            for each stream, whose lines may have keys.
         rule: By default, consensus for forests and MBR for lists.
         evaluate: ``bleu``, ``chrf``, ``wer`` or ``exact``; by default BLEU, WER for ``word-error``,
             and accuracy for a vote.
@@ -121,7 +121,7 @@ def tune(
 def tuning_plan(evidence: Corpus, options: Mapping[str, Any], combine: bool) -> Plan:
     """Open the inputs unscaled, whatever scale a settings file has."""
     unscaled = {"scale": 1.0, "word_reward": 0.0}
-    if any(options.get(name) not in (None, value) for name, value in unscaled.items()):
+    if any(options.get(name) not in (None, value, [value]) for name, value in unscaled.items()):
         raise InputError("tune finds --scale and --word-reward itself; leave them out")
     return Plan(evidence, {**options, **unscaled}, combine=combine)
 
@@ -130,8 +130,9 @@ def tuned(
     plan: Plan, references: References, evaluate: MetricLike | None, folds: int, progress: bool
 ) -> Tuning:
     check_count("folds", folds, least=2)
-    sentences, working = list(plan.sentences()), plan.working
-    streams = reference_streams(references, len(sentences))
+    keyed, working = list(plan.keyed_sentences()), plan.working
+    sentences = [sentence for sentence, _ in keyed]
+    streams = reference_streams(references, [entry.key for _, entry in keyed], plan.roles.keys)
     if len(sentences) < folds:
         raise InputError(f"{folds} folds need at least as many sentences, not {len(sentences)}")
     Evaluator(evaluate or "bleu", [], "text")  # refuses a wrong metric before the work

@@ -100,7 +100,7 @@ def test_translate_takes_a_trained_policy(cli, family, device):
         (["-o", "absent/out"], "folder does not exist"),
         (["-o", "-"], "name a file"),
         (["--epochs", 0], "epochs must be"),
-        ([LATTICE], "2 sentences, but 1 references"),
+        ([LATTICE], "--references has 1 sentences, but the input has more"),
     ],
 )
 def test_bad_input_gets_one_line_and_writes_nothing(cli, arguments, message):

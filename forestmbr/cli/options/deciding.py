@@ -6,7 +6,7 @@ from typing import Literal
 from forestmbr.cli.options.flags import Decorator, flag, flags, together
 from forestmbr.cli.options.inputs import reading_flags, rescoring_flags
 from forestmbr.core.options import Option
-from forestmbr.corpus.options import Roles, Scoring, Working
+from forestmbr.corpus.options import PER_INPUT, Roles, Scoring, Working
 from forestmbr.decoding.catalog import RULE, RULES, all_options
 from forestmbr.decoding.declaration import Declaration
 
@@ -41,7 +41,7 @@ deciding_flags = together(
         flags(Roles, "Evidence and hypotheses"),
         flags(Working, "Large corpora"),
         rescoring_flags,
-        reading_flags,
+        reading_flags(PER_INPUT),
     ]
 )
 """Those that `decode`, `combine` and `tune` share."""

@@ -74,7 +74,7 @@ def flag(
 ) -> Decorator:
     """Add a flag for an option. The note, by default the option's default, follows its help."""
     note = note or (option.shown_default and f"default: {option.shown_default}")
-    text = option.help + " Repeat it for several." * option.repeat + f"  [{note}]" * bool(note)
+    text = option.help + f" {option.repeated}" * option.repeat + f"  [{note}]" * bool(note)
     attributes |= {"help": text, "metavar": option.metavar, "default": None}
     if option.kind is bool:
         attributes["is_flag"] = True

@@ -1,7 +1,7 @@
 """A decision as plain text, n-best lines, JSON, CTM, rows of a table or a preference pair."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 from forestmbr.core.errors import InputError, warn
@@ -46,6 +46,7 @@ class Form:
     ] = False
     table: str | None = None
     """The kind of table that is made of the lines, which are then JSON."""
+    trn: bool = False
 
     def __post_init__(self) -> None:
         check_fields(self)
@@ -61,6 +62,12 @@ class Form:
     @property
     def has_fields(self) -> bool:
         return self.as_json or self.pairs or self.table is not None
+
+    def keeping_keys(self, layout: str | None) -> "Form":
+        """Let plain lines have their keys where the input's lines had them."""
+        if self.ids or self.ctm or self.has_fields or self.nbest is not None:
+            return self
+        return replace(self, ids=layout == "kaldi", trn=layout == "trn")
 
     def lines(
         self, decision: "Decision", fields: Mapping[str, Any], origin: "Origin | None" = None
@@ -80,6 +87,8 @@ class Form:
             best = decision.top(self.nbest) or [("", 0)]
             return "".join(barred_line(decision.id, text, f"{gain:.6g}") for text, gain in best)
         line = one_line("text", decision.text) + "\n"
+        if self.trn:
+            return f"{line[:-1]} ({decision.id})\n".lstrip(" ")
         if self.ids and decision.id.split() != [decision.id]:
             raise InputError("the id is empty or has white space, so it needs --json")
         return f"{decision.id} {line}" if self.ids else line

@@ -49,9 +49,7 @@ def naming_the_disk() -> Iterator[None]:
     try:
         yield
     except sqlite3.OperationalError as error:
-        raise OSError(
-            f"using a temporary file: {error}; TMPDIR says where"
-        ) from None
+        raise OSError(f"using a temporary file: {error}; TMPDIR says where") from None
 
 
 def _plain(value: Any) -> Any:
