@@ -17,6 +17,7 @@ _COMMANDS = (
     "decode",
     "combine",
     "translate",
+    "transcribe",
     "kbest",
     "stats",
     "ngrams",

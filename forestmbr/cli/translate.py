@@ -6,7 +6,7 @@ import click
 
 import forestmbr as fm
 from forestmbr.cli.options.deciding import rule_flags, settings_flag
-from forestmbr.cli.options.flags import Sectioned, flag, flags
+from forestmbr.cli.options.flags import Sectioned, flag, flags, together
 from forestmbr.cli.options.outputs import run_flags, write_run
 from forestmbr.core.errors import InputError
 from forestmbr.core.options import given, options_of
@@ -21,15 +21,27 @@ model_flag = click.option(
     "--model", required=True, metavar="NAME", help="A Hugging Face model, or its folder."
 )
 _JOBS = options_of(Working)["jobs"].but(help="Worker processes, each with the model.", unset="1")
+jobs_flag = flag(_JOBS, "Large corpora")
+saving_flags = together(
+    [
+        click.option(
+            "--save-lattices", metavar="PATH", help="Write lattices to this file, or folder/."
+        ),
+        click.option(
+            "--save-histories", metavar="FILE", help="Write the beam histories to this file."
+        ),
+        click.option(
+            "--save-samples", metavar="FILE", help="Write the samples as JSON Lines, for decode."
+        ),
+    ]
+)
 
 
 @click.command(cls=Sectioned)
 @click.argument("file")
 @model_flag
 @run_flags
-@click.option("--save-lattices", metavar="PATH", help="Write lattices to this file, or folder/.")
-@click.option("--save-histories", metavar="FILE", help="Write the beam histories to this file.")
-@click.option("--save-samples", metavar="FILE", help="Write the samples as JSON Lines, for decode.")
+@saving_flags
 @flags(Loading, "The model")
 @flags(Prompting, "The model")
 @settings_flag
@@ -37,7 +49,7 @@ _JOBS = options_of(Working)["jobs"].but(help="Worker processes, each with the mo
     translation_rules(),
     default=f"{RULE}, or sampling with --temperature, --top-k, --top-p or --save-samples",
 )
-@flag(_JOBS, "Large corpora")
+@jobs_flag
 @flags(Working, "Large corpora", only="scheduler skip_bad")
 def translate(file: str, model: str, **options: Any) -> None:
     """Translate each line of FILE, or answer it. Also named generate.

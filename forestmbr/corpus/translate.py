@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import io
 import os
-import shutil
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,24 +13,20 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from forestmbr.core.errors import InputError, warn
-from forestmbr.core.files import target_of, writing
-from forestmbr.core.options import documented, given, take
+from forestmbr.core.options import documented, take
 from forestmbr.corpus.options import Working
 from forestmbr.corpus.outcomes import Outcome, given_up, notices, written
 from forestmbr.corpus.rescorer import Rescorer
 from forestmbr.corpus.run import Run
+from forestmbr.corpus.saving import save, saved_files, stored
 from forestmbr.corpus.settings import inherited
 from forestmbr.corpus.workers.mapping import Mapper
-from forestmbr.corpus.workers.processes import available_cores
-from forestmbr.formats.lattices.history import history_line
-from forestmbr.formats.native import binary
+from forestmbr.corpus.workers.processes import share_cores
 from forestmbr.formats.options import Options, PathLike
 from forestmbr.formats.output.decisions import Form
-from forestmbr.formats.output.lines import json_line
 from forestmbr.formats.pieces import count_lines, decoded_line, undecoded_lines
 from forestmbr.formats.records.conversations import Prompt, has_messages, read_prompt, text_of
-from forestmbr.formats.scan.source import Source, file_name, is_regular
-from forestmbr.formats.write import format_for, write
+from forestmbr.formats.scan.source import file_name, is_regular
 from forestmbr.nmt.loading import Loading, load
 from forestmbr.nmt.presets import Method, translation_rules
 
@@ -87,15 +81,21 @@ def translate_file(
     else:
         loader, dtype = partial(tuple, [model, tokenizer]), str(model.dtype).removeprefix("torch.")
         identity = {"model": model.name_or_path, "device": model.device.type, "dtype": dtype}
-    saved = given({"lattices": save_lattices, "histories": save_histories, "samples": save_samples})
     if save_samples is not None:
         options["rule"] = options.get("rule") or "sampling"
     if is_regular(os.fspath(path)):
         with contextlib.closing(undecoded_lines(path)) as lines:
             if has_messages(next(filter(bytes.strip, lines), b"").decode(errors="replace")):
                 options["chat"] = True
-    saved = {kind: os.fspath(name) for kind, name in saved.items()}
-    work = _Worker(loader, Method.of(options), os.fspath(path), list(saved), None)
+    method = Method.of(options)
+    saved = saved_files(
+        save_lattices,
+        save_histories,
+        save_samples,
+        sampling=method.samples,
+        remedy=f"the rule {method.rule.name} draws no samples; use --rule sampling",
+    )
+    work = _Worker(loader, method, os.fspath(path), list(saved), None)
     working = Working(jobs=jobs, scheduler=scheduler, skip_bad=skip_bad)
     return _Translating(work, identity, files, working, saved)
 
@@ -123,14 +123,6 @@ class _Translating(Run):
         saved: dict[str, str],
     ) -> None:
         self._work, self._saved, method = work, saved, work.method
-        if "histories" in saved and method.samples:
-            raise InputError("sampling has no beam history; use --save-lattices or --save-samples")
-        if "samples" in saved and not method.samples:
-            raise InputError(f"the rule {method.rule.name} draws no samples; use --rule sampling")
-        if "lattices" in saved:
-            _check_lattice_format(saved["lattices"])
-        for name in saved.values():
-            target_of(name.removesuffix("/"))
         self._length = count_lines(work.path)
         identity = {"command": "translate", "saving": list(saved), **method.described(), **model}
         files += method.rule.all_files
@@ -166,13 +158,7 @@ class _Translating(Run):
             first += len(window)
 
     def _finish(self, extras: Sequence[IO[bytes]]) -> None:
-        for (kind, path), stream in zip(self._saved.items(), extras, strict=True):
-            if kind != "lattices":
-                with writing(path) as lines:
-                    shutil.copyfileobj(stream, lines)
-            else:
-                source = Source(stream, path)
-                write(binary.read(source, Options()) if source.head else (), path)
+        save(self._saved, extras)
 
 
 @dataclass
@@ -191,13 +177,9 @@ class _Worker:
     @cached_property
     def _translator(self) -> Translator:
         model, tokenizer = self.load()
-        import torch
-
         from forestmbr.nmt.translation import Translator
 
-        if self.working.jobs and os.getpid() != self.parent:
-            share = max(1, available_cores() // self.working.jobs)
-            torch.set_num_threads(min(share, torch.get_num_threads()))
+        share_cores(self.working.jobs, self.parent)
         return Translator(
             model, tokenizer, self.method, nbest=self.form.nbest if self.form else None
         )
@@ -242,7 +224,7 @@ class _Worker:
             translation, fields = translation.named(source.id), {**fields, **source.fields}
         decision, form = translation.decision, self.form
         saved = fields | {"source": text_of(source)}  # `decode` must give metrics the same one
-        extras = [_stored(translation, kind, saved) for kind in self.saving] if form else []
+        extras = [stored(translation, kind, saved) for kind in self.saving] if form else []
         if fault is None:
             try:
                 with warnings.catch_warnings(record=True) as caught:
@@ -252,29 +234,3 @@ class _Worker:
             except InputError as error:
                 fault = f"{file_name(self.path)}, line {line}: {error}"
         return given_up(Outcome(None, decision.id, fault=fault), form, extras)
-
-
-def _check_lattice_format(path: str) -> None:
-    """Refuse a format that holds one sentence or a list, before anything is translated."""
-    with contextlib.suppress(InputError):
-        if format_for(path, None).name.startswith("native"):
-            return
-    raise InputError(
-        f"{path}: lattices go to a folder/, or a file that ends in .forest or .fmbr; "
-        "forestmbr convert turns those into other formats"
-    )
-
-
-def _stored(translation: Translation, kind: str, fields: dict[str, Any]) -> bytes:
-    """Spell samples, a history or a lattice in a form that can be appended to a draft."""
-    if kind == "samples":
-        record = translation.sample_record()
-        return json_line(
-            record | {key: fields[key] for key in fields if key not in record}
-        ).encode()
-    if kind == "histories":
-        assert translation.history is not None
-        return history_line(translation.history)
-    stream = io.BytesIO()
-    binary.write([translation.lattice], stream)
-    return stream.getvalue()

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from forestmbr.nmt.recording import record
     from forestmbr.nmt.sampling import epsilon_samples
     from forestmbr.nmt.step_model import StepModel
+    from forestmbr.nmt.transcription import transcribe
     from forestmbr.nmt.translation import generate, translate
 else:
     __getattr__, __dir__ = lazy_exports(__name__, torch="transformers", transformers="transformers")
@@ -29,6 +30,7 @@ __all__ = [
     "lattice",
     "read_histories",
     "record",
+    "transcribe",
     "translate",
     "write_histories",
 ]

@@ -12,5 +12,5 @@ ALPHA, BETA = 0.3, 0.001
 
 PAPER_METRIC = "bleu:smooth_method=add-k-all"
 BEAM, MAX_NEW_TOKENS, BATCH_ROWS = 5, 256, 80
-SAMPLES, EPSILON = 64, 0.02
+SAMPLES, EPSILON, LEAST_EPSILON = 64, 0.02, 1e-4
 POLICY_CLASH = "a policy chooses alpha and beta, so give either it or them"

@@ -9,10 +9,8 @@ from forestmbr.core.candidates import Candidates
 from forestmbr.core.errors import InputError, check_count
 from forestmbr.core.history import spelled
 from forestmbr.core.units import Units
-from forestmbr.nmt.defaults import EPSILON, SAMPLES
+from forestmbr.nmt.defaults import EPSILON, LEAST_EPSILON, SAMPLES
 from forestmbr.nmt.step_model import Continuations, Prefix, StepModel
-
-LEAST_EPSILON = 1e-4
 
 
 class Drawn(NamedTuple):

@@ -16,6 +16,7 @@ from forestmbr.core.forest import Forest
 from forestmbr.core.history import FINISHED, START, BeamHistory
 from forestmbr.core.options import documented, given
 from forestmbr.core.recombination import lattice
+from forestmbr.core.units import Units
 from forestmbr.decoding.catalog import RULES, Rule
 from forestmbr.formats.records.conversations import (
     Conversation,
@@ -80,6 +81,21 @@ class Translation:
 
     def __repr__(self) -> str:
         return f"<Translation {self.decision.id!r} by {self.decision.rule}: {self.text!r}>"
+
+
+def nothing(id: str, rule: str, units: Units, padding: int = 0) -> Translation:
+    """Return an empty translation, whose lattice has one empty path."""
+    history = BeamHistory(
+        parents=[START],
+        tokens=[padding],
+        log_probs=[0.0],
+        fates=[FINISHED],
+        symbols={padding: ""},
+        beam=1,
+        units=units,
+        id=id,
+    )
+    return Translation(Decision(id=id, rule=rule, hypotheses=[""], gains=np.zeros(1)), history)
 
 
 @documented(Prompting)
@@ -213,7 +229,8 @@ class Translator:
         self, sources: Iterable[int], batches: Iterable[list[int]]
     ) -> dict[int, Translation]:
         """Translate the sources that are in no batch."""
-        return {n: self._nothing(str(n)) for n in sorted(set(sources).difference(*batches))}
+        how = str(self.method.rule.name), self.spelling.units, padding_token(self._tokenizer)
+        return {n: nothing(str(n), *how) for n in sorted(set(sources).difference(*batches))}
 
     def translate(self, sources: Mapping[int, Prompt]) -> dict[int, Translation]:
         """Translate one batch."""
@@ -243,23 +260,6 @@ class Translator:
         return TransformersModel(
             self.model, self.spelling, inputs, num_beams=beam, **self._generation
         )
-
-    def _nothing(self, id: str) -> Translation:
-        """Return an empty translation, whose lattice has one empty path."""
-        history = BeamHistory(
-            parents=[START],
-            tokens=[padding_token(self._tokenizer)],
-            log_probs=[0.0],
-            fates=[FINISHED],
-            symbols={padding_token(self._tokenizer): ""},
-            beam=1,
-            units=self.spelling.units,
-            id=id,
-        )
-        decision = Decision(
-            id=id, rule=str(self.method.rule.name), hypotheses=[""], gains=np.zeros(1)
-        )
-        return Translation(decision, history)
 
     def _report_line_end(self, source: str, translation: Translation) -> None:
         """Warn where a chat model was not asked as one, since its answer is then cut or empty."""

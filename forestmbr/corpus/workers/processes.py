@@ -37,6 +37,14 @@ def available_cores() -> int:
     return int(loky.cpu_count())
 
 
+def share_cores(jobs: int | None, parent: int) -> None:
+    """In a worker, keep torch to its part of the machine."""
+    if jobs and os.getpid() != parent:
+        import torch
+
+        torch.set_num_threads(min(max(1, available_cores() // jobs), torch.get_num_threads()))
+
+
 def run_batch(work: Callable[[Any], Any], batch: bytes) -> Results:
     start = time.perf_counter()
     return list(map(work, pickle.loads(batch))), time.perf_counter() - start
