@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import forestmbr as fm
+from benchmarks import device as benchmark
 from forestmbr.core import devices
 from forestmbr.metrics import device as risk_matrices
 from forestmbr.metrics import device_matches
@@ -48,3 +49,14 @@ def test_counts_too_large_for_float32_are_refused_without_float64(stand_in, gpu,
     monkeypatch.setattr(devices, "WITH_64_BITS", {"cpu"})
     with pytest.raises(fm.InputError, match="at most 16,777,216 symbols"):
         device_matches.exact_type(2**24 + 1, torch.device(gpu))
+
+
+def test_the_benchmark_finds_every_path_in_agreement(gpu):
+    rows = list(benchmark.rows(torch.device(gpu), tiny=True))
+    assert len(rows) > 25
+    assert [row for row in rows if row[-1] != "ok"] == []
+
+
+def test_the_benchmark_reports_a_wrong_answer(gpu):
+    case = benchmark.Case("planted", lambda device: [0.0, 1e-6 if device else 0.0])
+    assert benchmark.measured(case, gpu, tiny=True)[-1] == "DIFFERS (1 agree of 2)"
