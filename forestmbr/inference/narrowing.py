@@ -94,13 +94,13 @@ class Sidetracks:
         words = Sequences(ends[offsets], graph.rhs[places])
 
         # A node for each run's words lets the search hash and compare them only once.
-        junctions, degrees = np.unique(heads, return_counts=True)
+        junctions, fan_ins = np.unique(heads, return_counts=True)
         sides = ~np.column_stack([size + np.searchsorted(junctions, tails), np.argsort(order)])
         present = np.column_stack([tails != _START, np.ones(size, np.bool_)])
         forest = replace(
             lattice,
             graph=make_graph(
-                offsets_of(np.append(np.ones(size), degrees)),
+                offsets_of(np.append(np.ones(size), fan_ins)),
                 offsets_of(np.append(words.lengths, present.sum(axis=1))),
                 np.append(words.symbols, sides[present]),
             ),

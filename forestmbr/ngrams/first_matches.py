@@ -87,8 +87,9 @@ class FirstMatches:
         forest = self._posteriors.forest
         rows = np.empty((forest.num_nodes + _SPARE_ROWS, order * count))
         rows[-_SPARE_ROWS:] = 0.0
-        places = np.empty((2, order * count), np.int32)
-        return _Lanes(np.full(len(forest.words), -1, np.int32), *places, rows, np.empty(count))
+        nexts, rivals = np.empty((2, order * count), np.int32)
+        firsts = np.full(len(forest.words), -1, np.int32)
+        return _Lanes(firsts, nexts, rivals, rows, np.empty(count))
 
     @cached_property
     def _products(self) -> Floats:

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 from rapidfuzz.distance import Levenshtein
 
 from forestmbr.core.arrays import Ints, Longs
@@ -26,9 +27,9 @@ def paired_gaps(text: Ints, other: Ints) -> Longs:
     steps[0] = 0
     own, others, dropped, added = text.tolist(), other.tolist(), [], []
     for (start, first), (stop, last) in pairwise([*cuts, (len(text), len(other))]):
-        edits = Levenshtein.editops(own[start:stop], others[first:last]).as_list()
-        dropped += [start + place + 1 for kind, place, _ in edits if kind == "delete"]
-        added += [start + place for kind, place, _ in edits if kind == "insert"]
+        edits = list(Levenshtein.editops(own[start:stop], others[first:last]))
+        dropped += [start + edit.src_pos + 1 for edit in edits if edit.tag == "delete"]
+        added += [start + edit.src_pos for edit in edits if edit.tag == "insert"]
     steps[dropped] = 0
     np.add.at(steps, added, 1)
     return steps.cumsum()
@@ -53,7 +54,7 @@ def _anchors(text: Ints, other: Ints) -> list[tuple[int, int]]:
     return list(zip((starts + 2).tolist(), (partners[starts] + 2).tolist(), strict=True))
 
 
-def _unique(text: Ints, order: int) -> tuple[Longs, Longs]:
+def _unique(text: Ints, order: int) -> tuple[NDArray[np.uint64], Longs]:
     """Return the sorted digests of the n-grams that occur once, and their places.
 
     Equal digests could only make a poor cut.
