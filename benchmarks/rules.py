@@ -102,7 +102,7 @@ def run_large(name, rule):
 def main():
     forests = cdec_forests()
     report(
-        "Exact lattice MBR (target: 40x Moses, which reranks 200 strings)",
+        "Exact lattice MBR (target: 100x Moses, which reranks 200 strings)",
         ("ms a lattice", "Moses", "Speed-up", "Better than the 200 best"),
         lattice_mbr(),
     )
