@@ -48,29 +48,40 @@ class Format(NamedTuple):
 
 
 _COMMENTS = rb"(?:#.*+\s++)*+"
+_END = rb"[ \t\r]*+(?:\n|\Z)"
 _FIELD = rb"(?>.*?\|\|\|)"
 _NUMBER = rb"[-+]?(?:[\d.]++(?:[eE][-+]?\d++)?|inf)[ \t]*+"
-_CDEC = rb'\s*+(?:\}\s*+$|"(?:rules|features|edges|node|is_sorted)"\s*+:(?!.*"samples"\s*:))'
-_SOCKEYE = rb'(?=.*"sentence_id"\s*:)(?=.*"translation"\s*:)'
+_NO_SAMPLES = rb'(?!.*"samples"\s*:(?!\s*+\d))'  # where a number follows, it may be a word's id
+_CDEC = rb'\s*+(?:\}\s*+$|"(?:rules|features|edges|node|is_sorted)"\s*+:%b)' % _NO_SAMPLES
+_SOCKEYE = rb'(?=.*"sentence_id"\s*:)(?=.*"translation"\s*:)(?=.*"scores?"\s*:)%b' % _NO_SAMPLES
 _OPENNMT = rb'(?=\s*+"(?:predicted_ids|beam_parent_ids|scores|log_probs)"\s*+:\s*+\[\s*+(?:%b))' % (
     rb'\]\s*+,\s*+"(?:predicted_ids|beam_parent_ids|scores)"|\[\s*+\['
 )
-_HISTORY = rb'(?!%b)(?=.*(?:"forestmbr-history"|"(?:%b)"\s*:))' % (
+_HISTORY = rb'(?!%b)(?=.*(?:"forestmbr-history"|"(?:%b)"\s*:))%b' % (
     _OPENNMT,
     rb"parent_ids|normalized_scores|predicted_ids",
+    _NO_SAMPLES,
 )
 _MARIAN = rb".*\|\|\|[ \t]*+F0="
-_ID = rb"\d++[ \t]*+\|\|\|"
+_NAME = rb"(?!%b\|)(?=[-\w./]*\d)\w[-\w./]*+" % _NUMBER  # without a digit, it may be a text
+_ID = rb"(?:\d++|%b)[ \t]*+\|\|\|" % _NAME
+_NOT_JSON = rb'(?![#{(]|\[\s*+[{\["])'
 _LAST = rb"(?!.*\|\|\|)"
 _LINKS = rb"[ \t]*+\d++-\d[-\d \t]*+"
 _THREE = _ID + _FIELD + _LAST
 # Nematus's costs and CTranslate2's scores are told by their sign, which any early line may show.
 _JOSHUA = rb"(?:.*+\n)*?%b(?:[ \t]*+-[0.]*+[1-9I]|.*=)" % _THREE
 _NO_SCORES = rb"%b%b|%b%b\r?(?:\n|\Z)" % (_ID, _LAST, _THREE, _LINKS)
-_NO_INPUT = rb"(?:0[ \t]*+\|\|\|[ \t\r]*+(?:\n\s*+|\Z))++(?:-|\Z)"
-_SCORE_FIRST = rb"-\d++\.[-e\d]++[ \t]*+\|\|\||(?!%b)%b\|\|\|%b" % (_ID, _NUMBER, _LAST)
+_PROBABILITIES = rb"%b%b[ \t]*+\d[-.e\d]*+[ \t]*+\|\|\|(?:[ \t]++\d[-.e\d]*+){2,}+%b" % (
+    _ID,
+    _FIELD,
+    _END,
+)
+# CTranslate2 gives the score 0 to an empty input, and to a text that it is sure of.
+_NO_INPUT = rb"(?:0[ \t]*+\|\|\|[ \t\r]*+(?:\n\s*+|\Z))++\Z|(?:0[ \t]*+\|\|\|%b.*+\s++)++-" % _LAST
+_LOG = rb"-\d++\.[-e\d]++[ \t]*+\|\|\|"
+_SCORE_FIRST = rb"%b|(?!%b)%b\|\|\|%b" % (_LOG, _ID, _NUMBER, _LAST)
 _CTRANSLATE2 = _NO_INPUT + b"|" + _SCORE_FIRST
-_END = rb"[ \t\r]*+(?:\n|\Z)"
 _ARC = rb"\d++[ \t]++\d++(?:[ \t]++\S++){1,3}" + _END
 _ARC_OR_FINAL = rb"(?:%b|\d++(?:[ \t]++(?:Infinity|%b))?%b)\s*+" % (_ARC, _NUMBER, _END)
 _TWO_COSTS = rb"\d++(?:[ \t]++\S++){0,3}?[ \t]++%b,[-+.\d]" % _NUMBER
@@ -141,16 +152,16 @@ _ROWS = (
     Format(
         "nbest",
         "lists.nbest",
-        rb"(?![#{(]|" + _MARIAN + rb")" + _FIELD * 3,
+        _NOT_JSON + rb"(?!%b|%b|%b)" % (_MARIAN, _PROBABILITIES, _LOG) + _FIELD * 3,
         ("kind",),
         suffixes=(".nbest", ".kbest"),
         counts_from=0,
     ),
-    Format("marian", "lists.marian", rb"(?![#{(])" + _MARIAN, ("kind",), counts_from=0),
+    Format("marian", "lists.marian", _NOT_JSON + _MARIAN, ("kind",), counts_from=0),
     Format(
         "nematus",
         "lists.nematus",
-        rb"(?=%b)(?!%b|%b)" % (_THREE, _JOSHUA, _NO_SCORES),
+        rb"(?=%b)(?!%b|%b)|%b" % (_THREE, _JOSHUA, _NO_SCORES, _PROBABILITIES),
         ("kind", "length_penalty"),
         counts_from=0,
     ),
@@ -159,7 +170,7 @@ _ROWS = (
     Format(
         "fairseq",
         "lists.fairseq",
-        rb"(?:.*+\n)*?H-\d+[ \t]",
+        rb"(?:.*+\n)*?H-\d++(?:\t|[ ]++-?(?:\d|inf))",
         ("kind", "length_penalty", "log_base"),
         counts_from=0,
     ),
@@ -180,7 +191,7 @@ _ROWS = (
         rb'\{(?!%b|%b|%b|%b)\s*"' % (_CDEC, _SOCKEYE, _HISTORY, _OPENNMT),
         _RECORDS,
     ),
-    Format("json", "records.jsonl", rb'\[\s*+(?:[{\[]\s*+)?"', _RECORDS, yields=True),
+    Format("json", "records.jsonl", rb'\[\s*+(?:(?:[{\[]\s*+)?"|\]\s*+\Z)', _RECORDS, yields=True),
     Format("csv", "records.delimited", None, _RECORDS),
     Format("tsv", "records.delimited", None, _RECORDS),
     Format("parquet", "records.parquet", rb"PAR1\x15", _RECORDS),

@@ -3,6 +3,7 @@
 from forestmbr.core.errors import warn
 from forestmbr.formats.catalog import Format
 from forestmbr.formats.scan.numbers import MAX_DIGITS
+from forestmbr.formats.scan.source import quoted
 
 
 class Numbering:
@@ -15,7 +16,12 @@ class Numbering:
 
     def follow(self, id: str, name: str, row: Format) -> None:
         first = row.counts_from
-        if first is None or self._warned or not (id.isdecimal() and len(id) <= MAX_DIGITS):
+        if first is None or self._warned:
+            return
+        if not (id.isdecimal() and len(id) <= MAX_DIGITS):
+            if " " in id and not row.single:
+                self._warned = True
+                warn(f"{name}: {quoted(id)} is read as an id; is it a text, or a log's prefix?")
             return
         number, expected, opens = int(id), self._next, name != self._name
         self._next, self._name = number + 1, name

@@ -203,6 +203,8 @@ def _matching(source: Source) -> list[Format]:
 def recognise(source: Source, options: Options) -> Format:
     matching = _matching(source)
     rows = [row for row in matching if not row.yields]
+    if options.field_names and "field_names" not in options.from_settings and _is_json(source):
+        return FORMATS["jsonl"]  # though its keys may be those of some toolkit
     if options.num_candidates is None:
         if names_a_field(source, options):
             return FORMATS["csv"]
@@ -232,10 +234,19 @@ def recognise(source: Source, options: Options) -> Format:
     if options.field_names or seems_a_table(source):
         return FORMATS["csv"]  # which names the columns that it has, and the one that it lacks
     next(source.blocks())  # a wrong encoding is the likelier cause, and has its own message
+    if b"|||" in source.head:
+        raise InputError(
+            f"{source.name}: the format is not recognised; if it is a list, cut out the lines of "
+            "any log, or give --format nbest, joshua or unscored; for plain text, give -n N"
+        )
     raise InputError(
         f"{source.name}: the format is not recognised; name it with --format or, for a table, "
         f"{_NAME_COLUMNS}; or for plain text with N candidates a sentence, give -n N"
     )
+
+
+def _is_json(source: Source) -> bool:
+    return re.match(rb'\s*+\{\s*+"', source.head.removeprefix(BOM_UTF8)) is not None
 
 
 def _weights_mismatch(item: Forest | Candidates, weights: Mapping[str, float] | None) -> str | None:

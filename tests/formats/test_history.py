@@ -3,6 +3,7 @@ import json
 import pytest
 
 import forestmbr as fm
+from tests.formats.examples import saved, scores_of
 
 VERSION_1 = (
     '{"format":"forestmbr-history","version":1,"id":"7","beam":2,"units":"sentencepiece",'
@@ -49,3 +50,27 @@ def test_sockeye_dump(peer_data):
         assert -finished.scores / finished.lengths == pytest.approx(record["normalized_scores"][-1])
         assert set(finished.texts) <= {path.text for path in fm.kbest(lattice)}
     assert [fm.viterbi(lattice).text for lattice in fm.read(path)][8] == "Creativity ."
+
+
+def opennmt_py_dump(steps):
+    """Note the scores as its beam does: at the next step, and also when the best slot ends."""
+    rows, scores = [], None
+    for step in steps:
+        rows.append(scores)
+        scores = [f"{score:4f}" for _, _, score in step]
+        rows += [scores] * (step[0][0] == "</s>")
+    tokens, parents = ([[slot[at] for slot in step] for step in steps] for at in (0, 1))
+    dump = {"predicted_ids": [tokens], "beam_parent_ids": [parents], "scores": [rows[1:]]}
+    return json.dumps(dump | {"log_probs": []})
+
+
+def test_opennmt_py_repeats_and_omits_rows_of_scores(tmp_path):
+    steps = [
+        [("a", 0, -1), ("b", 0, -2)],
+        [("</s>", 0, -1.5), ("c", 1, -2.5)],
+        [("d", 1, -3), ("e", 0, -1e20)],
+        [("</s>", 0, -4), ("f", 0, -5)],
+    ]
+    assert scores_of(*fm.read(saved(tmp_path, opennmt_py_dump(steps)))) == {"a": -1.5, "b c d": -4}
+    with pytest.warns(fm.InputWarning, match="loses its last step"):
+        assert scores_of(*fm.read(saved(tmp_path, opennmt_py_dump(steps[:3])))) == {"a": -1.5}

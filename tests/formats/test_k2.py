@@ -51,6 +51,11 @@ def test_the_other_sign(tmp_path):
     assert scores_of(*fm.read(path, format="openfst", acceptor=True)) == PATHS
 
 
+def test_costs_of_which_some_are_negative(tmp_path):
+    with pytest.warns(fm.InputWarning, match="--k2-weights costs"):
+        list(fm.read(saved(tmp_path, COSTS.replace("0 1\n", "0 -1\n"))))
+
+
 @pytest.mark.parametrize("separator", [" ", "\t"])
 def test_the_label_that_shows_it_may_come_late(separator, tmp_path, monkeypatch):
     arcs = "".join(f"{s} {s + 1} 0 -0.5\n{s} {s + 1} 5 -3\n" for s in range(4000))

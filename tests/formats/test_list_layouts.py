@@ -118,7 +118,7 @@ def test_marks_are_no_words_and_add_no_length(line, options, text, tmp_path):
     assert (item.texts, item.scores.tolist()) == (("a b",), [pytest.approx(-3)])
 
 
-@pytest.mark.parametrize("alignment", ["", "0-0 1-1", "1 1 1", "0.5,0.5 1e-05,0.99999", "0.999999"])
+@pytest.mark.parametrize("alignment", ["", "0-0 1-1", "1 1 1", "0.5,0.5 1e-05,0.99999", "-nan,nan"])
 @pytest.mark.parametrize("steps", ["", " WordScores= -1 0 0 |||"])
 def test_marian_s_alignments(alignment, steps, tmp_path):
     item = only(f"0 ||| a b ||| {alignment} |||{steps} F0= -1 F0= -2 ||| -1\n", tmp_path)
@@ -132,10 +132,51 @@ def test_a_log_s_prefix_is_no_id(prefix, rest, tmp_path):
         only(f"{prefix}0 ||| a ||| {rest}\n0 ||| b ||| {rest}\n", tmp_path)
 
 
-@pytest.mark.parametrize("line", ["{} ||| 0-0 1-1", "{} ||| 0.5,0.5 1,0", "{} |0-1| "])
+AFTER_THE_TEXT = [
+    "{} ||| 0-0 1-1",
+    "{} ||| 0.5,0.5 1,0",
+    "{} ||| 0.500000 0.500000 ; 1.000000 0.000000",
+    "{} ||| 0-0 1-1 ||| 0-0.9 1-0.8",
+    "{} ||| 0-0 ||| WordScores= -1 -2e-05 0",
+    "{} ||| -1.500",
+    "{} |0-1| ",
+    "{} |0-1| ||| 0-0 1-1 ",
+    "|lm=(1:-2,2:-1)| {} |0-1,wa=0-0 ,total=-1, LM0= -1| ",
+]
+
+
+@pytest.mark.parametrize("line", AFTER_THE_TEXT)
 def test_alignments_in_flat_text(line, tmp_path):
     with pytest.warns(fm.InputWarning, match="left out"):
         assert only("\n".join(map(line.format, TEXTS)), tmp_path, num_candidates=2).texts == TEXTS
+
+
+@pytest.mark.parametrize("line", AFTER_THE_TEXT)
+def test_alignments_after_a_leading_score(line, tmp_path):
+    text = "".join(f"-0.5 ||| {line.format(text)}\n" for text in TEXTS)
+    item = only(text, tmp_path, num_candidates=2, length_penalty=1)
+    assert (item.texts, item.scores.tolist()) == (TEXTS, [-1.5, -1.5])
+
+
+@pytest.mark.parametrize("line", ["x ||| {}", "{}\t0-0 1-1", "{}\t-0.5", "D-0\t-0.5\t{}"])
+def test_other_fields_in_flat_text_are_pointed_out(line, tmp_path):
+    lines = tuple(map(line.format, TEXTS))
+    with pytest.warns(fm.InputWarning, match="read as text"):
+        assert only("\n".join(lines), tmp_path, num_candidates=2).texts == lines
+
+
+@pytest.mark.parametrize("read", [fm.read, in_pieces])
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("INFO root 0 ||| a ||| f=1 ||| -1\n", {}, "'INFO root 0' is read as an id"),
+        ("2.5 ||| a\n", {"num_candidates": 1, "length_penalty": 0}, "if they are costs"),
+        ("-1.5 ||| 0 ||| a\n", {"num_candidates": 1, "length_penalty": 0}, "read as a word"),
+    ],
+)
+def test_a_doubtful_field_is_pointed_out(text, options, message, read, tmp_path):
+    (found,) = warned(read, saved(tmp_path, text), **options)
+    assert message in found
 
 
 def test_end_symbols_in_flat_text(tmp_path):
@@ -152,6 +193,11 @@ def test_end_symbols_in_flat_text(tmp_path):
         ("0 ||| a ||| 2.5\n0 ||| b ||| 1.5\n", {"format": "joshua"}, [2.5, 1.5]),
         ("0 ||| a ||| -0.0\n0 ||| b ||| 1.5\n", {"length_penalty": 0}, [0, -1.5]),
         ("0 ||| \n-0.5 ||| b\n", {"length_penalty": 0, "num_candidates": 2}, [0, -0.5]),
+        ("0 ||| a\n-0.5 ||| b\n", {"length_penalty": 0, "num_candidates": 2}, [0, -0.5]),
+        ("0 ||| a ||| 1.5 ||| 0.5 4e-1\n0 |||  ||| 2 ||| 0.1\n", {"length_penalty": 0}, [-1.5, -2]),
+        ("utt1 ||| a ||| -1\n", {}, [-1]),
+        ("84-121-0001 ||| a\n", {}, None),
+        ("a\nH-1 B\n", {"num_candidates": 2}, None),
         ("0 ||| \n0 ||| b\n", {}, None),
         ("0 ||| a ||| 0-0\n0 ||| b ||| 0-0\n", {}, None),
     ],
@@ -168,6 +214,8 @@ def test_toolkits_are_told_apart(text, options, scores, tmp_path):
         ("0 ||| a ||| -2.5\n", {"length_penalty": 1}, "does not apply to the format joshua"),
         ("0 ||| a\n1 ||| b\n", {"num_candidates": 1}, "does not apply to the format unscored"),
         ("0 ||| a\n", {"format": "nbest"}, "--format unscored"),
+        ("0 ||| a ||| -1,500\n", {}, "the last field is '-1,500'"),
+        ("[config] beam-size: 2\n0 ||| a ||| F0= -1 ||| -1\n", {}, "lines of any log"),
         ("0 ||| a ||| f=1\n", {}, "features but no scores"),
         ("0 ||| a ||| b ||| 2.5\n", {}, "--format joshua"),
         ("0 ||| a ||| f=1 ||| -1\n1 ||| a\n", {}, "line 2: .* truncated"),

@@ -27,6 +27,12 @@ def test_the_dialects(line, read, tmp_path):
     assert found == [{"a": -21, "{= c": -3}, {"d": -4}, {}]
 
 
+@pytest.mark.parametrize(("arc", "score"), [("-1", -2), ("-1,-2", -22), ("{'Feature_1':-1}", -10)])
+def test_cdec_s_names_for_unnamed_scores(arc, score, tmp_path):
+    path = saved(tmp_path, f"((('a',{arc},1),),)")
+    assert scores_of(*fm.read(path, weights={"Feature_0": 2, "Feature_1": 10})) == {"a": score}
+
+
 def test_moses_takes_the_log_of_dense_scores_only(tmp_path):
     path = saved(tmp_path, "((('a',0.5,s=2,1),('b',0,1),),)")
     (lattice,) = fm.read(path, weights=WEIGHTS, plf_scores="probabilities")

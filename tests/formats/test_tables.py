@@ -160,7 +160,7 @@ def test_a_table_read_as_flat_text_warns_and_the_advice_works(cli, tmp_path):
         (b"id,samples\n1,a\n1,\xe9\n", "line 3: this is not UTF-8"),
         ("id,samples,id\n1,a,2\n", "line 1: two columns are named 'id'"),
         ("id,samples,counts\n1,a,2\n1,b,many\n", "line 3: 'counts' must be a number, not 'many'"),
-        ("id,samples,logprobs\n1,a,-2\n1,b,\n", "line 3: 'logprobs' has no number here"),
+        ("id,samples,counts\n1,a,2\n1,b,\n", "line 3: 'counts' has no number here"),
         ("id,samples\n1,['a']\n2,['b' ... 'c']\n", "line 3: 'samples' must be a list of strings"),
         ('{"id": 1, "samples": "a"}\n{"id": 1, "samples": 4}', "line 2: 'samples' must be a str"),
         ('{"id": 1, "samples": "a"}\n{"id": 1, "sam', "line 2: expected one whole JSON object"),
@@ -205,3 +205,39 @@ def test_values_that_json_lacks_become_text():
 def test_other_ways_to_save_samples(text, tmp_path):
     found = {item.id: item.texts for item in fm.read(saved(tmp_path, text))}
     assert found == {"0": ("a, b", "c"), "1": ("d",)}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,samples,logprobs\n1,a,-2\n1,b,\n",
+        '{"samples": ["a", "b"], "logprobs": [-2, null]}',
+        '[{"samples": ["a", "b"], "logprobs": [-2, null]}]',
+    ],
+)
+def test_missing_log_probabilities_matter_only_if_they_are_used(text, tmp_path):
+    path = saved(tmp_path, text)
+    with pytest.warns(fm.InputWarning, match="read without them"):
+        assert [(item.texts, item.scores) for item in fm.read(path)] == [(("a", "b"), None)]
+    with pytest.raises(fm.InputError, match="'logprobs'"):
+        list(fm.read(path, kind="derivations"))
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_an_array_holds_what_json_lines_does(indent, tmp_path):
+    record = {"id": 1, "samples": ["a ||| b ||| c ||| d", "e"], "logprobs": [[-1, -2], [-4]]}
+    for text in json.dumps([record] * 2, indent=indent), f"{json.dumps(record)}\n" * 2:
+        found = [(item.texts, item.scores.tolist()) for item in fm.read(saved(tmp_path, text))]
+        assert found == [(tuple(record["samples"]), [-3, -4])] * 2
+    assert not list(fm.read(saved(tmp_path, json.dumps([], indent=indent))))
+
+
+@pytest.mark.parametrize("name", ["samples", "translation"])
+@pytest.mark.parametrize(
+    "others",
+    [{"features": []}, {"predicted_ids": [[1]]}, {"sentence_id": 1, "translation": "", "score": 1}],
+)
+def test_a_record_with_the_keys_of_a_toolkit(others, name, tmp_path):
+    path = saved(tmp_path, json.dumps(others | {name: ["a", "b"]}))
+    (item,) = fm.read(path, field_names=None if name == "samples" else {"samples": name})
+    assert item.texts == ("a", "b")

@@ -28,6 +28,7 @@ from forestmbr.formats.lattices.arcs import (
 from forestmbr.formats.lattices.att import SymbolTable, is_number, symbol_table
 from forestmbr.formats.options import Options
 from forestmbr.formats.scan.fields import Fields, split_fields
+from forestmbr.formats.scan.numbers import LOG_ROUNDING
 from forestmbr.formats.scan.source import Cut, Source, quoted
 
 # print() puts a heading before the arcs, and the attributes after them.
@@ -39,7 +40,6 @@ _WITHIN_LIST = re.compile(r"[ \t]++(?=[-\d \t]*+\])")
 _MINUS_ONE = re.compile(rb"-1[ \t\r\n]")
 _STATES = re.compile(rb"\s*+\d++[ \t]++\d++[ \t]++")
 _NUMBERS_ONLY = re.compile(rb"[-+.\deinf\s]*+")
-_ROUNDING = 1e-3  # a log probability can come out slightly above 0
 
 
 def is_k2(source: Source) -> bool:
@@ -145,9 +145,9 @@ def _words(label: str, symbols: SymbolTable | None, source: Source) -> str:
 
 
 def _signed(numbers: Floats, options: Options, locate: Locate) -> Floats:
-    if options.k2_weights is None and numbers.min() > -_ROUNDING < _ROUNDING < numbers.max():
+    if options.k2_weights is None and np.sign(numbers[abs(numbers) > LOG_ROUNDING]).sum() > 0:
         warn(
-            f"{locate(0)}: no score is negative, so they may be the costs of k2's openfst=True; "
+            f"{locate(0)}: most scores are positive, as are the costs of k2's openfst=True; "
             "they are read as scores until you give --k2-weights costs or --k2-weights scores"
         )
     return 0.0 - numbers if options.k2_weights == "costs" else numbers

@@ -23,9 +23,9 @@ from forestmbr.formats.lattices.arcs import (
     without_markers,
 )
 from forestmbr.formats.lattices.batch import assemble_batch
-from forestmbr.formats.lattices.plf_features import LITERAL, named_features
+from forestmbr.formats.lattices.plf_features import LITERAL, dense_name, named_features
 from forestmbr.formats.options import Options
-from forestmbr.formats.scan.numbers import parse_indices, parse_numbers
+from forestmbr.formats.scan.numbers import LOG_ROUNDING, parse_indices, parse_numbers
 from forestmbr.formats.scan.sentences import raw_lines
 from forestmbr.formats.scan.source import BLANKS, Cut, Source, quoted
 
@@ -36,7 +36,6 @@ _OUTLINE = re.compile(rf"(?:\((?:{_NODE}(?:,{_NODE})*+,?)?\))?")
 """A line without its blanks, and with NUL for each arc."""
 _ESCAPE = re.compile(r"""\\(x[0-9a-f]{2}|u(?!d[89a-f])[0-9a-f]{4}|['"\\tnr])""")
 _NAMING = re.compile("[{=]")
-_ROUNDING = 1e-3  # a log probability can come out slightly above 0
 
 
 def read(source: Source, options: Options) -> Iterator[Forest]:
@@ -129,15 +128,16 @@ def _scores(values: Floats, options: Options, locate: Locate) -> tuple[Floats, F
         values = logs_of(values.ravel(), lambda v: locate(v // values.shape[1])).reshape(
             values.shape
         )
-    elif options.plf_scores is None and (values >= 0).all() and (values > _ROUNDING).any():
+    elif options.plf_scores is None and (values >= 0).all() and (values > LOG_ROUNDING).any():
         raise InputError(
             f"{locate(0)}: no score is negative, so they may not be logs; "
             "say which with --plf-scores probabilities or --plf-scores logs"
         )
-    if values.shape[1] == 1 and not (len(values) and "lattice_1" in (options.weights or ())):
+    weights = options.weights or {}
+    if values.shape[1] == 1 and not (len(values) and dense_name(0, weights) in weights):
         return values[:, 0], None
     options.require_weights(locate(0))
-    columns = {f"lattice_{number}": column for number, column in enumerate(values.T, 1)}
+    columns = {dense_name(position, weights): column for position, column in enumerate(values.T)}
     return weighted(columns, {}, locate)
 
 
@@ -145,7 +145,7 @@ def _named(
     texts: list[str], options: Options, locate: Locate
 ) -> tuple[Floats, Features | None, Longs]:
     """Return the arcs' scores, which the weights will replace, features and distances."""
-    features, dense, distances = named_features(texts, _text, locate)
+    features, dense, distances = named_features(texts, _text, options.weights, locate)
     options.require_weights(locate(0))
     values, owners = features.values, row_of_each(features.offsets)
     if options.plf_scores == "probabilities":

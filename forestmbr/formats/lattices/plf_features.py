@@ -1,7 +1,7 @@
 """PLF's named features: cdec's ``{'name': value, ...}`` and Moses's ``score, name=value, ...``."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -20,8 +20,17 @@ _TABLE = re.compile(
 )
 
 
+def dense_name(position: int, weights: Mapping[str, float] | None) -> str:
+    """Name an arc's unnamed score: as cdec does, if the weights do."""
+    of_cdec = weights is not None and "Feature_0" in weights and "lattice_1" not in weights
+    return f"Feature_{position}" if of_cdec else f"lattice_{position + 1}"
+
+
 def named_features(
-    texts: Sequence[str], unquoted: Callable[[str], str], locate: Locate
+    texts: Sequence[str],
+    unquoted: Callable[[str], str],
+    weights: Mapping[str, float] | None,
+    locate: Locate,
 ) -> tuple[Features, Bools, Longs]:
     """Return the arcs' features, which of the values are not sparse, and the distances."""
     rows, distances, dense = list[list[tuple[str, str]]](), list[str](), list[bool]()
@@ -29,8 +38,8 @@ def named_features(
         if "{" not in text:
             items = [item.strip() for item in text.strip(" \t,").split(",")]
             distances.append(items.pop() if items[1:] and "=" not in items[-1] else "1")
-            parts = [item.rpartition("=") for item in items]
-            rows.append([(p[0].strip() or f"lattice_{n}", p[2]) for n, p in enumerate(parts, 1)])
+            parts = enumerate(item.rpartition("=") for item in items)
+            rows.append([(p[0].strip() or dense_name(n, weights), p[2]) for n, p in parts])
             dense += ["=" not in item for item in items]
         elif table := _TABLE.fullmatch(text):
             distances.append(table["distance"] or "1")

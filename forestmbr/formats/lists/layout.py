@@ -17,7 +17,7 @@ from forestmbr.formats.lists.features import list_features
 from forestmbr.formats.lists.marks import ALIGNMENT, without_marks
 from forestmbr.formats.options import Options
 from forestmbr.formats.scan.numbers import parse_numbers
-from forestmbr.formats.scan.source import Source
+from forestmbr.formats.scan.source import Source, quoted
 
 NOT_MARIAN = "forestmbr=0 "
 """Goes before features that open with F0, which would mark the list as Marian's."""
@@ -84,8 +84,9 @@ def _columns(
         sizes = {len(features), len(scores)} - {0}
         if len(part[0]) < width or not found.texts or sizes != {len(texts)}:
             raise InputError(
-                f"{locate(line)}: expected {_EXPECTED[width]}; is the line truncated? For other "
-                "fields, give --format joshua or --format unscored"
+                f"{locate(line)}: expected {_EXPECTED[width]}, but the last field is "
+                f"{quoted(part[0][-1].strip())}; is the line truncated? For other fields, give "
+                "--format joshua, --format nematus or --format unscored"
             )
     return texts, features or None, scores or None
 

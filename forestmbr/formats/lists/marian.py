@@ -12,7 +12,7 @@ from forestmbr.core.candidates import Candidates
 from forestmbr.core.units import split_tokens
 from forestmbr.formats.lists.candidates import make_list, sentences, with_hints
 from forestmbr.formats.lists.features import list_features
-from forestmbr.formats.lists.marks import ATTENTION, without_marks
+from forestmbr.formats.lists.marks import FIGURES, without_marks
 from forestmbr.formats.options import Options
 from forestmbr.formats.scan.numbers import parse_numbers
 from forestmbr.formats.scan.sentences import cut_lists
@@ -40,7 +40,7 @@ def _sentence(
         text = row[:-2]
         if len(text) > 1 and "WordScores=" in text[-1]:
             lengths.append(len(split_tokens(text.pop().partition("=")[2])))
-        if len(text) > 1 and text[-1] != " " and ATTENTION.fullmatch(text[-1]):
+        if len(text) > 1 and text[-1] != " " and FIGURES.fullmatch(text[-1]):
             text.pop()
         texts.append("|||".join(text).strip(" \t"))
     # The total may be divided by the length, so it only shows that the line is whole.

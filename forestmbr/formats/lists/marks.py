@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 ALIGNMENT = re.compile(r"[ \t]*+(?:\d++[-=]\d[-=,\d \t]*+|%a[ \t]*+)?")
 """A field of word links, 0-0, or of Moses's phrases, 0-1=0-2. Joshua leaves %a if it fails."""
-ATTENTION = re.compile(r"(?:[ \t,]*+\d[-+.e\d]*+)*+[ \t]*+")
-"""Marian's field of links, or of weights with a comma between source positions. It can be empty."""
-SEGMENT = re.compile(r"(?:^|[ \t]++)\|\d++-\d++(?:,[^|]*+)?\|(?![^ \t])")
+FIGURES = re.compile(r"(?: WordScores=)?(?:[ \t,;]*+-?(?:\d[-+.e\d]*+|nan|inf))*+[ \t]*+")
+"""A field of links, of rows of attention weights, or of the tokens' scores. It can be empty."""
+SEGMENT = re.compile(r"(?:^|[ \t]++)\|(?:\d++-\d++(?:,[^|]*+)?|lm=\([^|]*+)\|(?![^ \t])")
 """Moses's -report-segmentation, |0-1|, which its enriched form fills with scores."""
 
 _BOUNDARY = re.compile(r"^<s>(?:[ \t]++|$)|(?:(?:^|[ \t])</s>)++$")
@@ -28,12 +28,19 @@ def _without_boundaries(text: str) -> str:
     return text if bare == text else "" if bare == "</s>" else bare.rstrip(" \t")
 
 
-def without_alignments(lines: Sequence[str]) -> list[str] | None:
-    """Return the lines of flat text without an alignment or segmentation, if all have one."""
-    filled = [line for line in lines if line.strip()]
-    fields = [line.rpartition("|||") for line in filled]
-    if all(bars and ATTENTION.fullmatch(field) for _, bars, field in fields):
-        return [line.rpartition("|||")[0].rstrip(" \t") for line in lines]
-    if all(line.rstrip().endswith("|") and SEGMENT.search(line) for line in filled):
+def without_numbers(lines: Sequence[str]) -> list[str]:
+    """Return the lines without the last fields, as long as those hold only numbers in them all."""
+    while True:
+        parts = [line.rpartition("|||") for line in lines]
+        filled = [part for part in parts if part[1] or part[2].strip()]
+        if not filled or not all(bars and FIGURES.fullmatch(last) for _, bars, last in filled):
+            return list(lines)
+        lines = [start.rstrip(" \t") for start, _, _ in parts]
+
+
+def without_alignments(lines: Sequence[str]) -> list[str]:
+    """Return the lines of flat text without the numbers and segmentation that all of them have."""
+    lines = without_numbers(lines)
+    if all(line.rstrip().endswith("|") and SEGMENT.search(line) for line in lines if line.strip()):
         return [SEGMENT.sub("", line).strip(" \t") for line in lines]
-    return None
+    return lines

@@ -1,4 +1,4 @@
-"""Nematus's n-best lists: ``id ||| text ||| cost``."""
+"""Nematus's n-best lists: ``id ||| text ||| cost``, and with -p each word's probability."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ from forestmbr.formats.lists.candidates import (
     undivided,
     with_hints,
 )
-from forestmbr.formats.lists.marks import without_marks
+from forestmbr.formats.lists.marks import FIGURES, without_marks
 from forestmbr.formats.options import Options
 from forestmbr.formats.scan.numbers import parse_numbers
 from forestmbr.formats.scan.sentences import cut_lists
@@ -23,8 +23,10 @@ def read(source: Source, options: Options) -> Iterator[Candidates]:
 
 
 def _lists(source: Source, options: Options) -> Iterator[Candidates]:
-    for id, numbers, rows in sentences(source):
-        locate = source.locator(numbers)
+    for id, numbers, found in sentences(source):
+        locate, rows = source.locator(numbers), found
+        if len(rows[0]) > 2:
+            rows = [row[:-1] if _has_probabilities(row) else row for row in rows]
         costs = parse_numbers([row[-1] for row in rows], locate)
         for entry, (row, cost) in enumerate(zip(rows, costs, strict=True)):
             if len(row) < 2 or cost < 0:
@@ -51,6 +53,10 @@ def _lists(source: Source, options: Options) -> Iterator[Candidates]:
             scores=scores,
             lengths=lengths,
         )
+
+
+def _has_probabilities(row: list[str]) -> bool:
+    return len(row) > 2 and all(field.strip() and FIGURES.fullmatch(field) for field in row[-2:])
 
 
 cut = cut_lists

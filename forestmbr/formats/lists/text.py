@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice, zip_longest
+from itertools import chain, filterfalse, islice, zip_longest
 
 from forestmbr.core.candidates import Candidates
 from forestmbr.core.errors import InputError, warn
@@ -14,8 +14,8 @@ from forestmbr.formats.scan.numbers import parse_numbers
 from forestmbr.formats.scan.sentences import check_divides, lines_per_sentence, runs_of_lines
 from forestmbr.formats.scan.source import BLANKS, Cut, Source, is_regular, open_source
 
-# As OpenNMT-py's -with_score and Sockeye's translation_with_score write them.
-_WITH_SCORE = re.compile(r"^-?\d++\.\d[-+e\d]*+\t|\t-?\d++\.\d[-+e\d]*+$")
+# As OpenNMT-py, Sockeye and fairseq write a score, and Sockeye an alignment.
+_TABBED = re.compile(r"(?:^|\t)-?\d++\.\d[-+e\d]*+(?:\t|$)|\t\d++-\d++ \d[-\d ]*+$")
 
 
 def read(source: Source, options: Options) -> Iterator[Candidates]:
@@ -49,8 +49,8 @@ def _parse(source: Source, scored: Source | None, options: Options) -> Iterator[
     warned: set[str] = set()
     for id, batch in enumerate(batches(lines, options, source.name), source.first_sentence):
         raw, numbers, values = zip(*batch, strict=True)
-        texts, hint = _unmarked(raw, options)
-        if hint is not None and hint not in warned:
+        texts, hints = _unmarked(raw, options)
+        for hint in filterfalse(warned.__contains__, hints):
             warned.add(hint)
             warn(f"{source.name}: {hint}")
         locate = (scored or source).locator(numbers)
@@ -74,22 +74,26 @@ def _without_spare_blanks(lines: Iterator[tuple[int, str]], size: int) -> Iterat
     )
 
 
-def _unmarked(lines: Sequence[str], options: Options) -> tuple[Sequence[str], str | None]:
+def _unmarked(lines: Sequence[str], options: Options) -> tuple[Sequence[str], list[str]]:
     """Return a sentence's texts, and what to say if a decoder seems to have added to them."""
-    joined = "".join(lines)
-    if "\t" in joined and all(map(_WITH_SCORE.search, lines)):
-        return lines, (
-            "the lines seem to hold a tab and a score, which is read as a word; cut the scores "
-            "out, and give them with --logprobs if you want them used"
+    joined, hints = "".join(lines), []
+    if "\t" in joined and all(_TABBED.search(line) for line in lines if line):
+        hints.append(
+            "the lines seem to hold a tab and a score or alignment, which is read as text; cut it "
+            "out, and give any scores with --logprobs if you want them used"
         )
-    hint = None
-    if "|" in joined and (bare := without_alignments(lines)) is not None:
-        lines, hint = bare, "the lines hold an alignment or segmentation, which is left out"
+    if "|" in joined:
+        if (bare := without_alignments(lines)) != list(lines):
+            hints.append("the lines hold an alignment, segmentation or scores, which are left out")
+        if any(lines := bare) and all("|||" in line for line in lines if line):
+            hints.append("the lines hold |||, which is read as text; cut out any other fields")
     if "<" in joined and "</s>" in joined and without_marks(list(lines)) != list(lines):
         if options.units not in (None, "text"):
-            return without_marks(list(lines)), hint
-        hint = "lines end in </s>, which is read as text; --units tokens, bpe and so on drop it"
-    return lines, hint
+            return without_marks(list(lines)), hints
+        hints.append(
+            "lines end in </s>, which is read as text; --units tokens, bpe and so on drop it"
+        )
+    return lines, hints
 
 
 def _unequal(scored: Source, *, more: bool) -> InputError:

@@ -44,8 +44,10 @@ def rows(source: Source, options: Options) -> Iterator[Row] | None:
 
     Such a line is a sentence, whatever its id.
     """
-    if options.requests is not None or _is_document(source):
+    if options.requests is not None:
         return records(source)
+    if _is_document(source):
+        return _apart(_of_document(source), Fields(options))
     fields, has_rows = Fields(options), False
     for line in source.first_lines():
         with contextlib.suppress(InputError, UnicodeError):  # reading names it
@@ -56,6 +58,16 @@ def rows(source: Source, options: Options) -> Iterator[Row] | None:
             elif samples and None not in samples:
                 return None
     return records(source) if has_rows else None
+
+
+def _apart(rows: Iterator[Row], fields: Fields) -> Iterator[Row]:
+    """Keep the records of an array that list their samples apart, as such lines are."""
+    ids = set()
+    for row in rows:
+        id = str(row.record.get(fields.names["id"]))
+        lists = _are_texts(row.record.get(fields.names["samples"]))
+        yield row._replace(alone=lists and id in ids)
+        ids.add(id)
 
 
 def records(source: Source) -> Iterator[Row]:

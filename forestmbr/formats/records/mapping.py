@@ -35,6 +35,8 @@ class Row(NamedTuple):
     """What is wrong with it, after its place."""
     textual: bool = False
     """Whether all its cells are text, even those that spell numbers or lists."""
+    alone: bool = False
+    """Whether it is a sentence of its own, although an earlier row has its id."""
 
 
 class Fields:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from forestmbr.core.candidates import Candidates
-from forestmbr.core.errors import InputError
+from forestmbr.core.errors import InputError, warn
 from forestmbr.core.origin import Origin
 from forestmbr.formats.lists.candidates import make_list
 from forestmbr.formats.options import FIELDS, Options
@@ -25,8 +25,8 @@ def of_record(record: Record, position: int, options: Options) -> Candidates:
         raise InputError(f"{names['samples']!r} must be a list of strings")
     id, logprobs = fields.spelled_id(fields.value(record, "id")), fields.value(record, "logprobs")
     counts, systems = fields.value(record, "counts"), fields.value(record, "systems")
-    if logprobs and is_list_of(logprobs, type(None)):
-        logprobs = None
+    if isinstance(logprobs, list) and not is_list_of(logprobs, int, float):
+        logprobs = _totals(logprobs, names["logprobs"], options)
     roles = {names[role] for role in FIELDS if role != "systems"}
     others = {name: value for name, value in record.items() if name not in roles}
     item = make_list(
@@ -44,6 +44,21 @@ def of_record(record: Record, position: int, options: Options) -> Candidates:
     prompt = fields.prompt(record)
     item.origin = Origin(item.texts, [record] * len(item), record, names["id"], None, prompt, {})
     return item
+
+
+def _totals(logprobs: list[Any], name: str, options: Options) -> list[Any] | None:
+    """Add up each sample's tokens. Return None for nulls, unless some scores are asked for."""
+    if None in logprobs and (is_list_of(logprobs, type(None)) or _may_lack(name, options)):
+        return None
+    return [sum(json_numbers(each, name)) if isinstance(each, list) else each for each in logprobs]
+
+
+def _may_lack(name: str, options: Options) -> bool:
+    """Return whether a sentence can do without log probabilities, and if so say that it does."""
+    if options.kind not in (None, "samples"):
+        return False
+    warn(f"where only some of a sentence's samples have {name!r}, it is read without them")
+    return True
 
 
 class _Entry(NamedTuple):
@@ -99,8 +114,8 @@ def of_rows(rows: Sequence[Row], id: str, options: Options) -> Candidates:
             id=id,
             units="text",
             kind="samples",
-            scores=_complete(values["logprobs"], kept, "logprobs", fields),
-            counts=_complete(values["counts"], kept, "counts", fields),
+            scores=_complete(values["logprobs"], kept, "logprobs", fields, options),
+            counts=_complete(values["counts"], kept, "counts", fields, options),
             source=sources.pop() if len(sources) == 1 else None,
             fields={
                 name: [entry.own(entry.row.record.get(name)) for entry in kept]
@@ -160,13 +175,15 @@ def _value(entry: _Entry, role: str, fields: Fields) -> Any:
     return sum(json_numbers(terms, fields.names[role]))
 
 
-def _complete(values: list[Any], kept: Sequence[_Entry], role: str, fields: Fields) -> Any:
+def _complete(
+    values: list[Any], kept: Sequence[_Entry], role: str, fields: Fields, options: Options
+) -> Any:
     """Return a column of numbers, or None if it has none. A response may lack what others have."""
     if None not in values:
         return values or None
     if all(
         value is None or value is e.sample.logprob for value, e in zip(values, kept, strict=True)
-    ):
+    ) or (role == "logprobs" and _may_lack(fields.names[role], options)):
         return None
     place = kept[values.index(None)].row.place
     raise InputError(f"{place}: {fields.names[role]!r} has no number here, unlike elsewhere")

@@ -137,7 +137,7 @@ class _Gathered:
             raise InputError(f"{fields.id_name(record)!r} is empty")
         # A server's ids name no prompt, and may come again in another run.
         of_server = not single and "id" not in fields.renamed and _is_bare_response(record, fields)
-        return (id, seen["rows"]) if id is None or of_server else (id,), single
+        return (id, seen["rows"]) if id is None or of_server or row.alone else (id,), single
 
     def _key_of_broken(self, row: Row) -> tuple[str] | None:
 

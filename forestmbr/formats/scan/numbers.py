@@ -11,6 +11,7 @@ from forestmbr.core.scores import Locate
 from forestmbr.formats.scan.source import quoted
 
 MAX_DIGITS = 18
+LOG_ROUNDING = 1e-3  # a log probability can come out slightly above 0
 
 
 def parse_number(text: str, place: str) -> float:
