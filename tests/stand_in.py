@@ -123,3 +123,6 @@ for _factory in (
     *(aten.arange.default, aten.arange.start, aten.arange.start_step),
 ):
     _library.impl(_factory, _made_on_the_host(_factory), "PrivateUse1")
+# Autocast changes nothing here. Its tests bite on the CPU and on real GPUs.
+_every_operation = torch.library.Library("_", "IMPL")
+_every_operation.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
