@@ -184,7 +184,8 @@ def measured(case, device, tiny):
     ]
     verdict = "ok" if np.mean(agree) >= case.share else "DIFFERS"
     count = "" if all(agree) else f" ({sum(agree)} agree of {len(agree)})"
-    return f"{1000 * cpu:,.1f}", f"{1000 * gpu:,.1f}", f"{cpu / gpu:.1f}x", verdict + count
+    times = f"{1000 * cpu:,.1f}", f"{1000 * gpu:,.1f}", f"{cpu / gpu:.1f}x"
+    return *(("", "", "") if tiny else times), verdict + count  # a single run is mostly warm-up
 
 
 def rows(device, tiny=False):

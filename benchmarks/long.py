@@ -47,7 +47,7 @@ def measure(rule, shape, words):
     for size in 30, 300:  # loads the kernels for short inputs and for long ones
         decide(INPUTS[shape](size))
     evidence, times = INPUTS[shape](words), []
-    while len(times) < 5 and sum(times) < 1:
+    while len(times) < 2 or (len(times) < 5 and sum(times) < 1):  # the first may compile
         start = time.process_time()
         decision = decide(evidence)
         assert decision.text
