@@ -23,7 +23,7 @@ from forestmbr.formats.records.delimited import names_a_field, seems_a_table
 from forestmbr.formats.records.mapping import Row
 from forestmbr.formats.records.objects import rows_or_items
 from forestmbr.formats.records.table import Group, Table
-from forestmbr.formats.scan.source import Source, open_source
+from forestmbr.formats.scan.source import Source, open_source, quoted
 from forestmbr.formats.weights import misfit, read_weights, weight_files
 
 _NAME_COLUMNS = "name its columns with --field id=NAME --field samples=NAME"
@@ -211,6 +211,8 @@ def recognise(source: Source, options: Options) -> Format:
         if is_ctm(source.path) and all(row.name in ("ctm", "openfst", "kaldi") for row in rows):
             return FORMATS["ctm"]  # so that a fault in the first rows is named
         rows = rows or matching
+    if any(row.home.startswith("lists.") for row in rows):
+        source.check_line_ends()  # or several lines would pass for the fields of one
     if rows == [FORMATS["openfst"]] and FORMATS["k2"].module.is_k2(source):
         return FORMATS["k2"]
     if len(rows) == 1:
@@ -233,15 +235,16 @@ def recognise(source: Source, options: Options) -> Format:
         )
     if options.field_names or seems_a_table(source):
         return FORMATS["csv"]  # which names the columns that it has, and the one that it lacks
-    next(source.blocks())  # a wrong encoding is the likelier cause, and has its own message
-    if b"|||" in source.head:
-        raise InputError(
-            f"{source.name}: the format is not recognised; if it is a list, cut out the lines of "
-            "any log, or give --format nbest, joshua or unscored; for plain text, give -n N"
-        )
+    barred = b"|||" in source.head
+    _, first = next(source.lines(), (0, ""))  # a wrong encoding has its own message
+    advice = (
+        "if it is a list, cut out the lines of any log, or give --format nbest, joshua or unscored"
+        if barred
+        else f"name it with --format or, for a table, {_NAME_COLUMNS}"
+    )
     raise InputError(
-        f"{source.name}: the format is not recognised; name it with --format or, for a table, "
-        f"{_NAME_COLUMNS}; or for plain text with N candidates a sentence, give -n N"
+        f"{source.name}: the format is not recognised from its start, {quoted(first)}; {advice}; "
+        "or for plain text with N candidates a sentence, give -n N"
     )
 
 

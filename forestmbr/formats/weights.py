@@ -17,6 +17,7 @@ _COMMENT = re.compile(r"(^|[ \t])#.*")
 _SECTION = re.compile(r"\[[-\w]+\]")
 # A sparse name such as wt_:~: ends in a word that is a sign, and is no label.
 _LABEL = re.compile(r".+(?<![_~])[=:]")
+_DENSE = re.compile(r"([A-Z][A-Za-z]*+[0-9]++|d|lm|tm|w)(?:_[0-9]++)?")
 # Until 2013 each kind of feature had a section. Most are labelled by the end of its name.
 _OLD_LABELS = {"l": "lm", "t": "tm", "generation": "g", "i": "I", "lr": "d"}
 
@@ -146,7 +147,8 @@ def _entries(tokens: list[str], place: str) -> Iterator[tuple[str, str, bool]]:
 def misfit(names: Sequence[str], weights: Mapping[str, float], id: str) -> str | None:
     """Say how the weights fail a sentence's features. Raise if Moses's labels leave no doubt."""
     present, sizes = set(names), getattr(weights, "sizes", {})
-    for name in filterfalse(weights.__contains__, names):
+    unweighted = list(filterfalse(weights.__contains__, names))
+    for name in unweighted:
         label = name.rpartition("_")[0] if name[-1:].isdigit() else ""
         if f"{name}_1" in weights and f"{name}_2" in weights and f"{name}_1" not in present:
             label = name  # one value, and several weights
@@ -157,13 +159,26 @@ def misfit(names: Sequence[str], weights: Mapping[str, float], id: str) -> str |
         if label in sizes:
             raise InputError(_unequal(label, present, weights, id))
         return f"{_unequal(label, present, weights, id)}, so it counts as zero"
-    if not any(name in weights for name in names):
+    if len(unweighted) == len(names):
         some = ", ".join(map(repr, names[:3]))
         return f"the weights name no feature of sentence {id} (such as {some}), so all scores are 0"
     for name in names if sizes else ():
         label = name.removesuffix("_1")
         if label != name and sizes.get(label, 1) > 1 and f"{label}_{sizes[label]}" not in present:
             return _unequal(label, present, weights, id)
+    return _left_out(unweighted, present, weights, id)
+
+
+def _left_out(
+    names: Iterable[str], present: set[str], weights: Mapping[str, float], id: str
+) -> str | None:
+    """Name a dense feature among these, which have no weight. Moses would not go on without."""
+    for name in names:
+        label, _, rank = name.rpartition("_")
+        if rank.isdecimal() and f"{label}_0" in weights and f"{label}_0" not in present:
+            return f"the weights count {label!r} from _0, but sentence {id} counts from _1"
+        if getattr(weights, "sizes", None) and (dense := _DENSE.fullmatch(name)):
+            return f"the feature {dense[1]!r} of sentence {id} has no weight, so it counts as zero"
     return None
 
 

@@ -216,6 +216,8 @@ def test_toolkits_are_told_apart(text, options, scores, tmp_path):
         ("0 ||| a\n", {"format": "nbest"}, "--format unscored"),
         ("0 ||| a ||| -1,500\n", {}, "the last field is '-1,500'"),
         ("[config] beam-size: 2\n0 ||| a ||| F0= -1 ||| -1\n", {}, "lines of any log"),
+        ("0 ||| a ||| 1\r0 ||| b ||| 2\r", {"length_penalty": 0}, "bare carriage return"),
+        ("```json\n{}\n```\n", {}, "not recognised from its start, '```json'"),
         ("0 ||| a ||| f=1\n", {}, "features but no scores"),
         ("0 ||| a ||| b ||| 2.5\n", {}, "--format joshua"),
         ("0 ||| a ||| f=1 ||| -1\n1 ||| a\n", {}, "line 2: .* truncated"),

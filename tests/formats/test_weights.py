@@ -58,6 +58,9 @@ def test_repeated_and_missing_labels(features, weights, tmp_path):
         ("TM0= 1", True, "'TM0' has 2 values in sentence 0, but 1 weight$"),
         ("LM0= 1\nLM0= 2", True, "'LM0' has 1 value in sentence 0, but 2 weights"),
         ("TM0= 1 2 3", False, "'TM0' has 2 values in sentence 0, but 3 weights"),
+        ("LM0= 1", False, "'TM0' of sentence 0 has no weight"),
+        ("TM0= 1 2", False, "'LM0' of sentence 0 has no weight"),
+        ("LM0 1\nTM0_0 1\nTM0_1 2", False, "count 'TM0' from _0"),
         ("TM0 1", False, "'TM0' has 2 values .* counts as zero"),
     ],
 )
