@@ -45,6 +45,8 @@ def test_examples_run(page, tmp_path, monkeypatch, capsys):
     text = page.read_text("utf-8")
     if page in TUTORIALS and "fm.draw(" in text and not shutil.which("dot"):
         pytest.skip("Graphviz is not installed")
+    if "$ sctk " in text and not shutil.which("sctk"):
+        pytest.skip("SCTK is not installed")
     shutil.copytree(ROOT / "data", tmp_path / "data")
     monkeypatch.chdir(tmp_path)
     namespace, printed = {"__name__": "manual"}, ""
