@@ -14,10 +14,12 @@ The transcriptions have no times or confidences, so both tools get the same made
 import itertools
 import re
 import resource
+import signal
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
@@ -27,14 +29,12 @@ from benchmarks.timing import cpu_seconds, report
 from benchmarks.voting import SETS, against, draws, records
 
 WORD, PAUSE, HOUR = 0.36, 1.5, 3600  # seconds
-ROVER = {
-    ("plain", 3): "-m avgconf -a 0 -c 0.6",
-    ("plain", 7): "-m avgconf -a 0 -c 0.6",
-    ("simulated", 3): "-m avgconf -a 0 -c 0.6 -T",
-    ("simulated", 7): "-m avgconf -a 0 -c 0.6 -T",
-}
+ROVER = {"plain": "-m avgconf -a 0 -c 0.6", "simulated": "-m avgconf -a 0 -c 0.6 -T"}
 """The best of `settings`."""
-PATIENCE = 300  # seconds
+USUAL = "-m meth1", "-m avgconf -a 0.5 -c 0.5", "-m maxconf -a 0.5 -c 0.5"
+"""A majority, and votes that give the count and the confidences half each."""
+PATIENCE = 60  # seconds
+HEADER = "Words from", "WER", "Less ours", "NCE"
 
 
 def plain(words, _, seconds, __):
@@ -82,21 +82,69 @@ def rover(paths, setting, output):
 
 
 def seconds_of(command, patience=None):
-    """Run a command, and return its CPU time."""
+    """Run a command, and return its CPU time, which ``patience`` limits."""
+    limit = ["prlimit", "--core=0", f"--cpu={patience}:"] if patience else []
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run(list(map(str, command)), check=True, capture_output=True, timeout=patience)
+    subprocess.run([*limit, *map(str, command)], check=True, capture_output=True)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
+class Scored(NamedTuple):
+    """Sums for each clip. The rates are for all clips, and then for each resample of `draws`."""
+
+    errors: np.ndarray
+    words: np.ndarray
+    right: np.ndarray
+    wrong: np.ndarray
+    surprise: np.ndarray
+
+    def rates(self):
+        counts = draws(len(self.words))
+        return 100 * (counts @ self.errors) / (counts @ self.words)
+
+    def entropies(self):
+        counts = draws(len(self.words))
+        right, wrong = counts @ self.right, counts @ self.wrong
+        most = -sum(each * np.log(each / (right + wrong)) for each in (right, wrong))
+        return 1 - counts @ self.surprise / most
+
+    def cells(self, ours):
+        rates, entropies = self.rates(), self.entropies()
+        low, high = np.percentile(entropies[1:], [2.5, 97.5])
+        difference = "" if ours is self else against(rates, ours.rates())
+        return f"{rates[0]:.2f}", difference, f"{entropies[0]:.2f} [{low:.2f}, {high:.2f}]"
+
+
 def sclite(path):
-    """Return each clip's errors and reference words, and the normalised cross entropy."""
+    """Score a CTM file against the ``ref.stm`` beside it."""
     command = "sctk", "sclite", "-r", path.parent / "ref.stm", "stm", "-h", path, "ctm", "-f", "0"
-    done = subprocess.run([*command, "-o", "sum", "pralign", "stdout"], capture_output=True)
-    output = done.stdout.decode(errors="replace")
-    counts = np.array(re.findall(r"^Scores: \(.*\) (\d+) (\d+) (\d+) (\d+)", output, re.M), int)
-    entropy = float(re.search(r"Sum/Avg.*\| *(\S+) *\|", output)[1])
-    return counts[:, 1:].sum(1), counts[:, :3].sum(1), entropy
+    done = subprocess.run([*command, "-o", "sum", "sgml", "stdout"], capture_output=True)
+    output, rows = done.stdout.decode(errors="replace"), []
+    for clip in re.findall(r"<PATH .*\n(.*)", output):
+        marks = "".join(re.findall(r"(?:^|:)([CSDI]),", clip))
+        stated = np.array(re.findall(r"\+[\d.]+,([\d.]+)", clip), float).clip(1e-7, 1 - 1e-7)
+        right = np.array([mark == "C" for mark in marks if mark != "D"], bool)
+        surprise = -np.log(np.where(right, stated, 1 - stated)).sum()
+        errors, words = (len(marks) - marks.count(mark) for mark in "CI")
+        rows.append([errors, words, right.sum(), (~right).sum(), surprise])
+    scored = Scored(*np.array(rows).T)
+    theirs = float(re.search(r"Sum/Avg.*\| *(\S+) *\|", output)[1])
+    assert abs(scored.entropies()[0] - theirs) < 0.001, (scored.entropies()[0], theirs)
+    return scored
+
+
+def side_by_side(paths, settings):
+    """Yield a row for our vote, for rover under each setting, and for each input."""
+    output = paths[0].with_name("out.ctm")
+    fm.combine(paths, jobs=1).write(output)
+    ours = sclite(output)
+    yield "forestmbr", *ours.cells(ours)
+    for setting in settings:
+        seconds_of(rover(paths, setting, output))
+        yield f"`rover {setting}`", *sclite(output).cells(ours)
+    for path in paths:
+        yield f"input {path.stem}", *sclite(path).cells(ours)
 
 
 def settings(folder):
@@ -104,15 +152,14 @@ def settings(folder):
     rows, output, table = records(SETS[0])[::3], folder / "out.ctm", []
     grids = {
         plain: (["avgconf"], [0], [0.4, 0.6, 0.8], [""]),
-        simulated: (["avgconf", "maxconf", "meth1"], [0, 0.4], [0.3, 0.5, 0.7], [" -T"]),
+        simulated: (["avgconf", "maxconf", "meth1"], [0, 0.4], [0.4, 0.6, 0.8], [" -T"]),
     }
     for (timing, grid), systems in itertools.product(grids.items(), (3, 7)):
         paths = write_inputs(folder, rows, systems, timing)
 
         def rate(setting, paths=paths):
             seconds_of(rover(paths, setting, output))
-            errors, words, _ = sclite(output)
-            return round(100 * errors.sum() / words.sum(), 2), setting
+            return round(sclite(output).rates()[0], 2), setting
 
         found = sorted(
             rate("-m {} -a {} -c {}{}".format(*each)) for each in itertools.product(*grid)
@@ -125,46 +172,40 @@ def settings(folder):
 
 
 def quality(folder):
-    table, output = [], folder / "out.ctm"
-    for timing, systems, name in itertools.product((plain, simulated), (3, 7), SETS):
-        rows = records(name)
-        paths, counts = write_inputs(folder, rows, systems, timing), draws(len(rows))
-        seconds_of(rover(paths, ROVER[timing.__name__, systems], output))
-        theirs = sclite(output)
-        fm.combine(paths, jobs=1).write(output)
-        ours = sclite(output)
-        rates = [100 * (counts @ errors) / (counts @ words) for errors, words, _ in (theirs, ours)]
-        cells = [*(f"{each[0]:.2f}" for each in rates), against(*rates[::-1]), theirs[2], ours[2]]
-        table.append([timing.__name__, systems, name, *cells])
-    header = ["Input", "Systems", "Set", "rover's WER", "Ours", "Difference", "rover's NCE", "Ours"]
-    report("Errors and confidences", header, table)
+    for timing, systems in itertools.product((plain, simulated), (3, 7)):
+        paths = write_inputs(folder, records(SETS[1]), systems, timing)
+        rows = side_by_side(paths, [ROVER[timing.__name__], *USUAL])
+        report(f"{SETS[1]}, {systems} systems, {timing.__name__}", HEADER, rows)
 
 
 def speed(folder):
-    table, output, clips = [], folder / "out.ctm", records(SETS[0]) + records(SETS[1])
-    for pause, systems in itertools.product((PAUSE, 0.5), (3, 7)):
-        patient = True
-        ends = np.cumsum([WORD * len(row["reference"].split()) + pause for row in clips])
-        for hours in 0.1, 1, 10:
-            rows = clips[: ends.searchsorted(hours * HOUR)]
-            paths = write_inputs(folder, rows, systems, simulated, pause=pause, length=np.inf)
-            inside = cpu_seconds(lambda paths=paths: fm.combine(paths, jobs=1).write(output))
-            command = sys.executable, "-m", "forestmbr", "combine", *paths, "-o", output
-            whole, theirs = min(seconds_of(command) for _ in range(3)), None
+    report(
+        "CPU seconds for one recording of 3 systems",
+        ["Pauses, s", "Hours", "`rover`", "`rover -T`", "Ours, in process", "Ours, whole command"],
+        itertools.chain(times(folder, PAUSE), times(folder, 0.5)),
+    )
+
+
+def times(folder, pause):
+    """rover aligns what lies between pauses of a second, in quadratic time."""
+    output, clips, stopped = folder / "out.ctm", records(SETS[0]) + records(SETS[1]), set()
+    ends = np.cumsum([WORD * len(row["reference"].split()) + pause for row in clips])
+    for hours in 0.1, 1, 10:
+        rows, cells = clips[: ends.searchsorted(hours * HOUR)], []
+        paths = write_inputs(folder, rows, 3, simulated, pause=pause, length=np.inf)
+        for setting in ROVER.values():
             try:
-                if patient:
-                    theirs = seconds_of(rover(paths, ROVER["simulated", systems], output), PATIENCE)
-            except subprocess.TimeoutExpired:
-                patient = False
-            cells = [
-                f"{ours:.3f} s" + (f" ({theirs / ours:.1f}x)" if theirs else "")
-                for ours in (inside, whole)
-            ]
-            table.append(
-                [pause, systems, hours, f"{theirs:.2f} s" if theirs else "stopped", *cells]
-            )
-    header = ["Pauses, s", "Systems", "Hours", "rover", "Ours, in process", "Ours, whole command"]
-    report("CPU time for one recording", header, table)
+                if setting not in stopped:
+                    spent = seconds_of(rover(paths, setting, output), PATIENCE)
+            except subprocess.CalledProcessError as error:
+                if error.returncode != -signal.SIGXCPU:
+                    raise
+                stopped.add(setting)
+            cells.append(f"over {PATIENCE}" if setting in stopped else f"{spent:.3g}")
+        inside = cpu_seconds(lambda paths=paths: fm.combine(paths, jobs=1).write(output))
+        command = sys.executable, "-m", "forestmbr", "combine", *paths, "-o", output
+        whole = min(seconds_of(command) for _ in range(3))
+        yield pause, hours, *cells, f"{inside:.3g}", f"{whole:.3g}"
 
 
 if __name__ == "__main__":

@@ -65,6 +65,11 @@ class Case:
         """The systems as one distribution, each by its weight."""
         if self.weights is None and len(self.systems) == 1:
             return self.systems[0]
+        if self.systems[1:] and any(getattr(each, "timings", None) for each in self.systems):
+            warn(
+                "with --mix, CTM is a lattice, so its times and confidences do not vote; "
+                "for that, give combine each system as a FILE"
+            )
         _, parts, shares = zip(*self._parts, strict=True)
         evidence: Item = union(parts, system_weights=shares) if self.systems[1:] else parts[0]
         return evidence

@@ -9,6 +9,7 @@ from itertools import chain, islice, zip_longest
 from typing import IO, Any, Literal, NamedTuple, TypeAlias
 
 from forestmbr.core.errors import InputError, warn
+from forestmbr.core.files import COMPRESSED
 from forestmbr.corpus.pairing import MAIN, Entry, Side, paired
 from forestmbr.formats.keys import Key
 from forestmbr.formats.options import PathLike
@@ -21,6 +22,7 @@ _HEAD, _SAMPLE = 200, 8  # the lines and the other input's keys that settle a la
 _TRN_KEY = re.compile(rb"\(([^\s()]++)\)")
 # As in utt1 or 84-121123-0000, but not 1984, 3.5 or 12:30.
 _LIKE_A_KEY = re.compile(r"(?=.*\d)(?![\d.:]*+\Z)\w[\w.:/@+=-]*+(?<=\w)")
+_TIMED_NAME = re.compile(rf"\.(stm|ctm)({'|'.join(map(re.escape, COMPRESSED))})?\Z", re.IGNORECASE)
 _LABEL = re.compile(r"[A-Za-z]\d++")
 
 
@@ -193,6 +195,12 @@ def with_references(
 
 
 def reference_files(paths: Sequence[PathLike], keys: bool | None) -> list[Lines]:
+    for path in paths:
+        if timed := _TIMED_NAME.search(os.fspath(path)):
+            raise InputError(
+                f"{file_name(os.fspath(path))}: references cannot be {timed[1].upper()}; score "
+                "against it with sclite, or give a line of key and words for each recording"
+            )
     roles = (f"references {path}" if n else "references" for n, path in enumerate(paths))
     files = [Lines(path, keys, role) for path, role in zip(paths, roles, strict=True)]
     common_length(files)

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -17,6 +18,7 @@ from benchmarks.voting import records
 from forestmbr.formats.catalog import FORMATS
 from forestmbr.formats.scan import source
 from tests.formats.examples import saved
+from tests.formats.test_every_format import FUZZ_ROUNDS, _mutated
 
 SYSTEMS = sorted((Path(__file__).parents[2] / "data/ctm").glob("?.ctm"))
 TEXTS = ["please hold the line", "thank you", "buy flour"]
@@ -92,6 +94,26 @@ def test_a_bad_row_gets_its_line_and_cause(row, cause, tmp_path):
             list(items)
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::forestmbr.InputWarning")
+def test_a_damaged_file_votes_or_is_refused_with_its_line(tmp_path):
+    # The readers' fuzzing has neither alternations nor the vote, whose kernels trust the times.
+    rng, voted = random.Random(0), 0
+    whole = SYSTEMS[0].read_bytes() + ALTERNATION.replace("r 1", "memo 1").encode()
+    for _ in range(FUZZ_ROUNDS // 3):
+        path = saved(tmp_path, data := _mutated(whole, rng), "damaged.ctm")
+        try:
+            fm.combine([path, *SYSTEMS[1:]], jobs=1).write(tmp_path / "out.ctm")
+        except fm.InputError as error:
+            message = str(error)
+        else:
+            message, voted = "", voted + 1
+            for each in fm.read(tmp_path / "out.ctm", format="ctm"):
+                assert (np.diff(each.timings.spans.ravel()) > -1e-5).all(), data
+                assert (each.timings.confidences > 0).all(), data
+        assert not message or re.fullmatch(rf"{re.escape(str(path))}, line \d+: .+", message), data
+    assert 0 < voted < FUZZ_ROUNDS // 3
+
+
 @pytest.mark.parametrize(
     ("rows", "warning"),
     [("r 1 0 1 a 0.5\nr 1 1 1 b -6.7", "no probability"), ("\nr 1 0 1 a NA lex x", "not kept")],
@@ -142,6 +164,18 @@ def test_standard_input_needs_its_format(cli):
     assert "give --format ctm" in cli("combine", "-", stdin=rows).stderr
     assert cli("combine", "-", "--format", "text", stdin=rows).stdout == rows
     assert cli("combine", "-", *SYSTEMS[1:], stdin=rows).stdout == cli("combine", *SYSTEMS).stdout
+
+
+@pytest.mark.parametrize("name", ["ref.stm", "ref.STM.gz", "ref.ctm"])
+def test_references_with_times_are_not_taken_for_words(name, cli, tmp_path):
+    rows = "call A s 0 2 please hold the line\ncall B s 2 3 thank you\nmemo 1 s 0 1 buy flour\n"
+    result = cli("combine", *SYSTEMS, "--references", saved(tmp_path, rows, name))
+    assert f"references cannot be {name[4:7].upper()}" in result.stderr
+
+
+def test_mixing_says_that_confidences_do_not_vote():
+    with pytest.warns(fm.InputWarning, match="confidences do not vote"):
+        list(fm.combine(SYSTEMS[:2], mix=[SYSTEMS[2]]))
 
 
 def test_confidences_and_weights_turn_the_vote(tmp_path):
@@ -260,8 +294,8 @@ def test_nists_validator_accepts_it(tmp_path):
 @pytest.mark.usefixtures("peer_data")
 def test_fewer_errors_and_better_confidences_than_rover_by_sclite(tmp_path):
     paths = speech.write_inputs(tmp_path, records("dev-other")[:200], 3, speech.plain)
-    speech.seconds_of(speech.rover(paths, speech.ROVER["plain", 3], tmp_path / "rover.ctm"))
+    speech.seconds_of(speech.rover(paths, speech.ROVER["plain"], tmp_path / "rover.ctm"))
     fm.combine(paths).write(tmp_path / "ours.ctm")
     ours, theirs = (speech.sclite(tmp_path / f"{name}.ctm") for name in ("ours", "rover"))
-    assert ours[0].sum() < theirs[0].sum()
-    assert ours[2] > max(theirs[2], 0.2)
+    assert ours.errors.sum() < theirs.errors.sum()
+    assert ours.entropies()[0] > max(theirs.entropies()[0], 0.2)
