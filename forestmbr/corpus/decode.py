@@ -16,7 +16,7 @@ from forestmbr.core.kinds import Join
 from forestmbr.core.options import documented
 from forestmbr.core.units import Units
 from forestmbr.corpus.evidence import Assembler, Case, Sentence
-from forestmbr.corpus.inputs import Input, Systems
+from forestmbr.corpus.inputs import Input
 from forestmbr.corpus.options import Corpus, Roles, Scoring, SystemWeights, Timing, Working
 from forestmbr.corpus.outcomes import (
     Outcome,
@@ -149,8 +149,7 @@ class Decoding(Run):
 
     def _outcomes(self, form: Form | None, done: int) -> Generator[Outcome]:
         plan = self._plan
-        if form and isinstance(plan.main, Systems):
-            form = form.keeping_keys(plan.main.layouts[0])
+        form = form and form.keeping_keys(plan.settle_keys())
         segments = None if plan.timing.segments is None else read_segments(plan.timing.segments)
         times = plan.timing != Timing() or bool(form and form.ctm)
         assemble, rule, self._learned = weighed(plan)

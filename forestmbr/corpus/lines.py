@@ -18,15 +18,19 @@ from forestmbr.formats.scan.source import file_name, is_regular, quoted
 
 Layout: TypeAlias = Literal["trn", "kaldi"]
 
-_HEAD, _SAMPLE = 200, 8  # the lines and the other input's keys that settle a layout
+_HEAD, SAMPLE = 200, 8  # the lines and the other input's keys that settle a layout
 _TRN_KEY = re.compile(rb"\(([^\s()]++)\)")
 # As in utt1 or 84-121123-0000, but not 1984, 3.5 or 12:30.
 _LIKE_A_KEY = re.compile(r"(?=.*\d)(?![\d.:]*+\Z)\w[\w.:/@+=-]*+(?<=\w)")
 _TIMED_NAME = re.compile(rf"\.(stm|ctm)({'|'.join(map(re.escape, COMPRESSED))})?\Z", re.IGNORECASE)
 _LABEL = re.compile(r"[A-Za-z]\d++")
+_MARKUP = {
+    "alternatives in braces": re.compile(rb"\{[^{/]*+/"),
+    "<s> and </s>": re.compile(rb"</s>"),  # as Sphinx's transcripts have them
+}
 
 
-def _split(line: bytes, layout: Layout) -> tuple[str, bytes] | None:
+def split_key(line: bytes, layout: Layout) -> tuple[str, bytes] | None:
     """Return a line's key and words."""
     if layout == "kaldi":
         key, *words = line.strip().split(None, 1) or [b""]
@@ -37,7 +41,7 @@ def _split(line: bytes, layout: Layout) -> tuple[str, bytes] | None:
     return (key.decode(errors="replace"), b"".join(words)) if key else None
 
 
-def _is_filler(line: bytes) -> bool:
+def is_filler(line: bytes) -> bool:
     return not line.strip() or line.startswith(b";;")
 
 
@@ -51,7 +55,7 @@ class _Guess(NamedTuple):
     wordy: bool
     """Whether most lines have words too."""
     strict: bool
-    """Whether there are also several lines, and each has a key of its own."""
+    """Whether each line also has a key of its own. One line's first field proves nothing."""
 
     @property
     def numbered(self) -> bool:
@@ -88,16 +92,24 @@ class Lines:
     def guess(self) -> _Guess | None:
         if self.keys is False:
             return None
-        head = [line for line in self.head if not _is_filler(line)]
+        head = [line for line in self.head if not is_filler(line)]
+        guesses = []
         layout: Layout
         for layout in "trn", "kaldi":
-            parts = [found for line in head if (found := _split(line, layout))]
+            parts = [found for line in head if (found := split_key(line, layout))]
             keys = list(dict.fromkeys(key for key, _ in parts))
             named = 3 * sum(bool(_LIKE_A_KEY.fullmatch(key)) for key, _ in parts) > 2 * len(head)
             if 2 * len(keys) > len(head) or (named and len(keys) > 1):
                 wordy = 2 * sum(bool(words) for _, words in parts) > len(head)
-                return _Guess(layout, keys, named, wordy, wordy and len(keys) == len(head) > 1)
-        return None
+                strict = wordy and len(keys) == len(head) > (layout == "kaldi")
+                guesses.append(_Guess(layout, keys, named, wordy, strict))
+        return max(guesses, key=lambda each: (each.named, len(each.keys)), default=None)
+
+    @property
+    def starts_with_labels(self) -> bool:
+        """Whether the first fields are such as Q1, which is as likely a part of the text."""
+        guess = self.guess
+        return bool(guess and guess.layout == "kaldi" and all(map(_LABEL.fullmatch, guess.keys)))
 
     def settle(self, known: Collection[str]) -> None:
         """Decide whether the lines have keys, given some of another input's."""
@@ -105,6 +117,7 @@ class Lines:
             return
         self._settled = True
         if (guess := self.guess) is None:
+            self._note_keys_elsewhere(known)
             return
         if self.keys or (guess.layout == "trn" and guess.named and len(guess.keys) > 1):
             self.layout = guess.layout
@@ -114,6 +127,21 @@ class Lines:
             self.layout = guess.layout
         elif guess.named or guess.numbered or 2 * hits > len(set(known)):
             self.doubt()
+        else:
+            self._note_keys_elsewhere(known)
+
+    def _note_keys_elsewhere(self, known: Collection[str]) -> None:
+        """Warn of keys on only some lines, or in a layout such as ``key,words``."""
+        for key in filter(_LIKE_A_KEY.fullmatch, known):
+            name = re.escape(key.encode())
+            at_an_end = re.compile(rb"^\W{0,4}%b(?![\w-])|[\t,;|(] ?%b[^a-zA-Z]*+$" % (name, name))
+            if any(map(at_an_end.search, self.head)):
+                warn(
+                    f"{file_name(self.path)}: some lines hold keys, such as {quoted(key)}, but "
+                    "those are taken for words and the lines are paired by position; write each as "
+                    "'key words' or 'words (key)', or confirm this with --no-keys"
+                )
+                return
 
     def doubt(self) -> None:
         assert self.guess is not None
@@ -133,17 +161,17 @@ class Lines:
         return Side(self.name, entries, may_have_more)
 
     def _keyed(self, layout: Layout) -> Iterator[Entry]:
-        name, unwarned = file_name(self.path), layout == "trn"
+        name, unwarned = file_name(self.path), dict(_MARKUP if layout == "trn" else {})
         for position, line in enumerate(self):
-            if _is_filler(line):
+            if is_filler(line):
                 continue
             text = decoded_line(line, self.path, position)  # while its place is known
-            if (found := _split(line, layout)) is None:
+            if (found := split_key(line, layout)) is None:
                 cause = f"{quoted(text)} does not end with a key in parentheses, as the others do"
                 raise InputError(f"{name}, line {position + 1}: {cause}")
-            if unwarned and b"{" in line and b" / " in line:
-                unwarned = False
-                warn(f"{name}, line {position + 1}: alternatives in braces are taken for words")
+            for markup in [each for each, pattern in unwarned.items() if pattern.search(line)]:
+                del unwarned[markup]
+                warn(f"{name}, line {position + 1}: {markup} are taken for words")
             yield Entry(found[1], Key(found[0]))
 
     def _hits(self, layout: Layout, known: Collection[str]) -> int:
@@ -151,7 +179,7 @@ class Lines:
         absent, lines = set(known), iter(self)
         copy = None if self._unread is None else tempfile.TemporaryFile()  # noqa: SIM115
         for line in lines:
-            if found := _split(line, layout):
+            if found := split_key(line, layout):
                 absent.discard(found[0])
             if copy is not None:
                 copy.write(line + b"\n")
@@ -172,8 +200,8 @@ def with_lines(first: Side, files: Iterable[Lines], keys: bool | None) -> Iterat
     """Add each file's line to the first input's entries."""
     for file in files:
         sample: list[Entry] = []
-        if keys is None and file.guess and (file.guess.named or file.guess.wordy):
-            for entry in islice(first.entries, _SAMPLE):
+        if keys is None:
+            for entry in islice(first.entries, SAMPLE):
                 sample.append(entry)
                 if entry.key and entry.key.kind == "number":
                     break
@@ -213,7 +241,7 @@ def sample_of_keys(files: Iterable[Lines]) -> list[str]:
     Plain translations of one text often start with the same words, so other fields prove nothing.
     """
     guesses = filter(None, (file.guess for file in files))
-    return next((each.keys[:_SAMPLE] for each in guesses if each.named and each.keys[1:]), [])
+    return next((each.keys[:SAMPLE] for each in guesses if each.named and each.keys[1:]), [])
 
 
 def settle_together(files: Sequence[Lines], beside: Sequence[Lines]) -> None:
@@ -221,7 +249,7 @@ def settle_together(files: Sequence[Lines], beside: Sequence[Lines]) -> None:
     if _share_labels(files) and not sample_of_keys(beside):
         return
     for file in files:
-        file.settle(sample_of_keys(other for other in files if other is not file))
+        file.settle(sample_of_keys(other for other in [*files, *beside] if other is not file))
     guesses = filter(None, (file.guess for file in files))
     orders = [each.keys for each in guesses if each.strict and not (each.numbered or each.named)]
     shuffled = len(set(map(frozenset, orders))) == 1 < len(set(map(tuple, orders)))
@@ -230,13 +258,11 @@ def settle_together(files: Sequence[Lines], beside: Sequence[Lines]) -> None:
 
 
 def _share_labels(files: Sequence[Lines]) -> bool:
-    """Whether the lines start alike with such as Q1, which is as likely a part of the text."""
-    guess = files[0].guess
-    if files[0].keys or not guess or not all(is_regular(file.path) for file in files):
+    """Whether the files' lines start with the same labels in the same order."""
+    if files[0].keys or not all(is_regular(file.path) for file in files):
         return False
     rows = ({tuple(line.split()[:1]) for line in row} for row in zip_longest(*files, fillvalue=b""))
-    labelled = guess.layout == "kaldi" and all(map(_LABEL.fullmatch, guess.keys))
-    return labelled and all(len(starts) == 1 for starts in rows)
+    return files[0].starts_with_labels and all(len(starts) == 1 for starts in rows)
 
 
 def side_by_side(files: Sequence[Lines], keys: bool | None) -> Iterator[Entry]:

@@ -11,7 +11,8 @@ from forestmbr.core.errors import InputError, check_choice
 from forestmbr.core.options import given, options_of, shown, take
 from forestmbr.corpus.evidence import Assembler, Sentence
 from forestmbr.corpus.inputs import Input, Systems
-from forestmbr.corpus.lines import Lines, reference_files, with_lines
+from forestmbr.corpus.keyed_text import settle_flat_text
+from forestmbr.corpus.lines import Layout, Lines, reference_files, with_lines
 from forestmbr.corpus.options import AUTO, Corpus, Roles, Scoring, Timing, Working
 from forestmbr.corpus.pairing import MAIN, Entry, Side, paired
 from forestmbr.corpus.per_input import PerInput
@@ -54,6 +55,7 @@ class Plan:
         self._lines = [Lines(source, self.roles.keys, "source")] if source else []
         self._lines += reference_files(references, self.roles.keys)
         self._inputs: dict[str, Input | Systems | Recordings] = {}
+        self._settled = False
         own = self._open(corpus)
         names, reward = self._names(), self.reading.word_reward
         files = system_names(self.baselines) if combine else ()
@@ -113,12 +115,25 @@ class Plan:
     def all_files(self) -> list[str]:
         return [*(path for paths in self.files.values() for path in paths or ()), *self.other_files]
 
+    def settle_keys(self) -> Layout | None:
+        """Find which texts have keys. Return where those of the main input's lines stand."""
+        main = self.main
+        if not self._settled:
+            self._settled = True
+            inputs = [each for each in self._inputs.values() if isinstance(each, Input)]
+            beside = [*(main.lines if isinstance(main, Systems) else ()), *self._lines]
+            settle_flat_text(inputs, beside, self.roles.keys)
+        if isinstance(main, Systems):
+            return main.layouts[0]
+        return main.layout if isinstance(main, Input) else None
+
     def sentences(self) -> Iterator[Sentence]:
         return (sentence for sentence, _ in self.keyed_sentences())
 
     def keyed_sentences(self) -> Iterator[tuple[Sentence, Entry]]:
         """Join the inputs, in the order of the main one."""
         roles, keys = list(self._inputs), self.roles.keys
+        self.settle_keys()
         joined = Side(MAIN, self.main.entries())
         for role in roles[1:]:
             stand_in = partial(Piece, role, "") if self.working.skip_bad else None

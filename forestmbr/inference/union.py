@@ -35,7 +35,10 @@ def union(
     if not parts:
         raise InputError("a union needs at least one forest")
     if len(units := {part.units for part in parts}) > 1:
-        raise InputError(f"the forests of a union must have the same units, not {sorted(units)}")
+        raise InputError(
+            f"the forests of a union must have the same units, not {sorted(units)}; --units (in "
+            "Python, units=) gives all the same"
+        )
     weights = np.ones(len(parts)) if system_weights is None else np.array(system_weights, float)
     if weights.shape != (len(parts),) or not (np.isfinite(weights) & (weights >= 0)).all():
         raise InputError(f"system_weights must be {len(parts)} finite numbers, none negative")

@@ -1,6 +1,7 @@
 import itertools
 import json
 import os
+import random
 import threading
 import tracemalloc
 import warnings
@@ -11,9 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import forestmbr as fm
+from forestmbr.corpus.lines import with_references
 from forestmbr.corpus.pairing import Entry, Side, paired
 from forestmbr.formats.keys import Key
 from tests.corpus.corpora import write_lines
+from tests.formats.test_every_format import FUZZ_ROUNDS, _mutated
 
 SAID = {"utt1": "the dam holds", "utt2": "blackbirds sing", "utt3": "go home now"}
 KEYS, SHUFFLED = list(SAID), ["utt3", "utt1", "utt2"]
@@ -76,6 +79,46 @@ def test_every_format_with_keys_joins_in_any_order(format, role):
     decisions = list(fm.decode(main, rule="mbr", jobs=1, **options))
     assert texts(decisions) == list(SAID.items())
     assert [each.gain for each in decisions] == pytest.approx([1] * 3)
+
+
+def piped(path):
+    os.mkfifo(pipe := Path(f"{path}.pipe"))
+    data = Path(path).read_bytes()
+    threading.Thread(target=pipe.write_bytes, args=[data], daemon=True).start()
+    return pipe
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("opened", [Path, piped])
+@pytest.mark.parametrize("layout", ["text", "trn"])
+@pytest.mark.parametrize("role", ["hypotheses", "evidence", "mix"])
+def test_flat_text_with_keys_joins_in_any_order(layout, role, opened):
+    main, other = stored("kaldi", KEYS), opened(stored(layout, sorted(2 * KEYS)[::-1], "b"))
+    options = {role: [other] if role == "mix" else other, "units": "tokens", "metric": "wer"}
+    decisions = list(fm.decode(main, rule="mbr", num_candidates=2, jobs=1, **options))
+    assert texts(decisions) == list(SAID.items())
+    assert [each.gain for each in decisions] == pytest.approx([1] * 3)
+
+
+@pytest.mark.parametrize("layout", ["text", "trn"])
+def test_flat_text_joins_its_references_and_keeps_its_form(cli, layout):
+    main, gold = stored(layout, SHUFFLED), stored("text", KEYS, "gold")
+    result = cli("decode", main, "-n", 1, "--references", gold, "--evaluate", "wer")
+    assert exact(result)
+    assert result.stdout == Path(main).read_text()
+    assert exact(cli("combine", main, "--references", gold, "--evaluate", "wer"))
+    assert [d.id for d in fm.decode(main, num_candidates=1)] == list("012")
+    assert [d.id for d in fm.decode(main, num_candidates=1, keys=True)] == SHUFFLED
+    wrong = cli("decode", main, "-n", 3, "--keys").stderr
+    assert "line 2: this has the key 'utt1', not 'utt3'" in wrong
+
+
+def test_labels_of_flat_text_are_keys_only_if_the_orders_differ():
+    said = dict(zip(["Q1", "Q2", "Q3"], SAID.values(), strict=True))
+    main = stored("text", said, "a", said)
+    for order, wanted in (1, Path(main).read_text().splitlines()), (-1, list(said.values())):
+        other = stored("text", [*said][::order], "b", said)
+        assert [d.text for d in fm.decode(main, hypotheses=other, num_candidates=1)] == wanted
 
 
 def side(name, keys, **options):
@@ -201,10 +244,56 @@ def test_references_may_be_saved_in_any_way_or_piped(cli, layout):
     command = "decode", stored("slf", KEYS), "--evaluate", "wer", "--references"
     Path("gold").write_bytes(data)
     assert exact(cli(*command, "gold"))
-    os.mkfifo("pipe")
-    (writer := threading.Thread(target=Path("pipe").write_bytes, args=[data])).start()
-    assert exact(cli(*command, "pipe"))
-    writer.join()
+    assert exact(cli(*command, piped("gold")))
+
+
+@pytest.mark.parametrize("line", ["{0},{1}", "{0}|{1}", "{0}: {1}", "{1}\t{0}", "{1} ({0} -120)"])
+def test_keys_in_another_layout_earn_a_warning(cli, line):
+    gold = write_lines(Path("gold"), [line.format(key, SAID[key]) for key in SHUFFLED])
+    command = "decode", stored("kaldi", KEYS), "--references", gold
+    assert "gold: some lines hold keys, such as 'utt1', but" in cli(*command).stderr
+    assert "warning" not in cli(*command, "--no-keys").stderr
+
+
+@pytest.mark.parametrize("words", ["{ a / b } c", "{a/@} c", "<s> a </s>"])
+def test_markup_in_trn_earns_one_warning(cli, words):
+    gold = stored("trn", KEYS, "gold", dict.fromkeys(KEYS, words))
+    said = cli("decode", stored("kaldi", KEYS), "--references", gold).stderr
+    assert said.count("are taken for words") == 1
+
+
+@pytest.mark.parametrize(
+    ("layout", "said"),
+    [
+        ("text", {"utt1": "ha (laughs)", "utt2": "oh (noise)", "utt3": "no"}),
+        ("trn", {"talk": "one long recording"}),
+    ],
+)
+def test_words_in_parentheses_are_told_from_keys(cli, layout, said):
+    main, gold = stored("jsonl", said, said=said), stored(layout, [*said][::-1], "gold", said)
+    assert exact(cli("decode", main, "--references", gold, "--evaluate", "wer"))
+
+
+@pytest.mark.parametrize("layout", ["text", "trn"])
+def test_damaged_references_are_joined_or_refused_in_one_line(layout):
+    rng, path, refused = random.Random(layout), Path(stored(layout, SHUFFLED)), 0
+    whole, intact = path.read_bytes(), Path(stored(layout, KEYS, "b")).read_bytes().splitlines()
+    cuts = [whole[:size] for size in range(len(whole))]
+    for data in cuts + [_mutated(whole, rng) for _ in range(FUZZ_ROUNDS)]:
+        path.write_bytes(data)
+        entries = (Entry(key, Key(key)) for key in KEYS)
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            try:
+                found, message = dict(with_references(entries, [path], None)), ""
+            except fm.InputError as error:
+                found, message = {}, str(error)
+        refused += bool(message)
+        assert "\n" not in message, data
+        assert not message or str(path) in message or "--references" in message, data
+        for key, line in zip(KEYS, intact, strict=True):  # a whole line is never silently misread
+            if not (message or caught) and line in data.split(b"\n"):
+                assert found[key] == [SAID[key]], data
+    assert refused
 
 
 def test_references_that_are_missing_or_spare_are_named(cli):

@@ -58,7 +58,7 @@ def _parse(source: Source, scored: Source | None, options: Options) -> Iterator[
             texts,
             options,
             locate,
-            id=str(id),
+            id=(source.cut and source.cut.id) or str(id),
             units="text",
             # Naming the file asks for its use.
             kind="derivations" if scored else "samples",
