@@ -8,7 +8,7 @@ from forestmbr.cli.options.flags import Sectioned, flag, flags
 from forestmbr.cli.options.outputs import run_flags, write_run
 from forestmbr.cli.translate import jobs_flag, model_flag, saving_flags
 from forestmbr.core.options import options_of
-from forestmbr.corpus.options import Scoring, Working
+from forestmbr.corpus.options import Roles, Scoring, Working
 from forestmbr.nmt.clips import Transcribing
 from forestmbr.nmt.loading import Loading
 
@@ -20,6 +20,7 @@ from forestmbr.nmt.loading import Loading
 @saving_flags
 @flags(Scoring, only="references")
 @flag(options_of(Scoring)["evaluate"].but(unset="wer"))
+@flags(Roles, only="keys")
 @flags(Loading, "The model")
 @flags(Transcribing, "Choosing")
 @jobs_flag

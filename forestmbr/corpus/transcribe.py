@@ -13,14 +13,16 @@ from typing import IO, TYPE_CHECKING, Any
 
 from forestmbr.core.errors import InputError, SetupError
 from forestmbr.core.options import take
+from forestmbr.corpus.lines import with_references
 from forestmbr.corpus.options import Scoring, Working
 from forestmbr.corpus.outcomes import Outcome, given_up, notices, written
+from forestmbr.corpus.pairing import Entry
 from forestmbr.corpus.run import Run
 from forestmbr.corpus.saving import save, saved_files, stored
 from forestmbr.corpus.workers.mapping import Mapper
 from forestmbr.corpus.workers.processes import share_cores
+from forestmbr.formats.keys import Key
 from forestmbr.formats.output.decisions import Form
-from forestmbr.formats.pieces import decoded_line, undecoded_lines
 from forestmbr.nmt.clips import Transcribing, check_clip, key_of
 from forestmbr.nmt.loading import Loading, load_whisper
 
@@ -31,27 +33,29 @@ if TYPE_CHECKING:
 class Transcription(Run):
     """The run of ``forestmbr transcribe``. All that can be refused is, before the model loads."""
 
-    def __init__(self, model: str, paths: Sequence[str], **options: Any) -> None:
+    def __init__(
+        self, model: str, paths: Sequence[str], keys: bool | None = None, **options: Any
+    ) -> None:
         loading, scoring = Loading(**take(options, Loading)), Scoring(**take(options, Scoring))
-        how, working = (
-            Transcribing(**take(options, Transcribing)),
-            Working(**take(options, Working)),
-        )
+        how = Transcribing(**take(options, Transcribing))
+        working = Working(**take(options, Working))
         remedy = "--save-samples needs --samples N"
         self._saved = saved_files(**options, sampling=bool(how.samples), remedy=remedy)
-        self._paths, keys = paths, _keys(paths)
+        self._paths, ids = paths, [key_of(path, position) for position, path in enumerate(paths)]
         for position, path in enumerate(() if working.skip_bad else paths):
             check_clip(path, position)
         named, self._evaluator = list(map(os.fspath, scoring.references)), None
         if named:
             from forestmbr.corpus.evaluation import Evaluator
 
-            golds = [_references(name, keys) for name in named]
+            golds = _references(named, ids, keys, how)
             self._evaluator = Evaluator(scoring.evaluate or "wer", golds, "text")
+        elif keys is not None:
+            raise InputError("--keys and --no-keys need --references")
         self._work = _Worker(model, loading, how, list(self._saved), bool(named), working.jobs)
         identity = {"command": "transcribe", "model": model, "saving": list(self._saved)}
         super().__init__(
-            identity | asdict(loading) | asdict(how) | {"clips": keys, "scored": bool(named)},
+            identity | asdict(loading) | asdict(how) | {"clips": ids, "scored": bool(named)},
             {"the input": paths},
             [*named, *map(str, Path(model).glob("*"))],
             working,
@@ -98,7 +102,6 @@ class _Worker:
 
     def __call__(self, clip: tuple[int, str]) -> Outcome:
         (position, path), transcriber = clip, self._transcriber
-        from forestmbr.nmt.spoken_words import bare
         from forestmbr.nmt.translation import nothing
 
         key, fields = key_of(path, position), {"file": path}
@@ -107,7 +110,7 @@ class _Worker:
                 found = transcriber(path, position)
             listed = found.samples if found.history is None else found.history.candidates()
             assert listed is not None
-            own = bare(listed.texts[0]) if self.how.bare else listed.texts[0]
+            own = _as_written(listed.texts[0], self.how)
             result = written(found.decision, self.form, fields, self._extras(found, own, fields))
             return Outcome(result, key, notices(caught, 0))
         except SetupError:
@@ -122,10 +125,16 @@ class _Worker:
         return [stored(found, kind, fields) for kind in self.saving] + row
 
 
-def _keys(paths: Sequence[str]) -> list[str]:
-    return [key_of(path, position) for position, path in enumerate(paths)]
+def _references(
+    paths: Sequence[str], ids: Sequence[str], keys: bool | None, how: Transcribing
+) -> list[list[str]]:
+    """Return each file's text for every clip."""
+    clips = (Entry(None, Key.of_id(id, "file")) for id in ids)
+    rows = (texts for _, texts in with_references(clips, paths, keys))
+    return [[_as_written(text, how) for text in stream] for stream in zip(*rows, strict=True)]
 
 
-def _references(path: str, keys: list[str]) -> list[str]:
-    lines = [decoded_line(line, path, n) for n, line in enumerate(undecoded_lines(path))]
-    return lines
+def _as_written(text: str, how: Transcribing) -> str:
+    from forestmbr.nmt.spoken_words import bare
+
+    return bare(text) if how.bare else text

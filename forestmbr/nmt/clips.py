@@ -40,12 +40,12 @@ class Transcribing:
         float | None,
         Option("The least probability of a sampled token.", unset=str(defaults.EPSILON)),
     ] = None
-    seed: Annotated[int | None, Option("The samples' seed.", "N", unset="0")] = None
+    seed: Annotated[int | None, Option("The samples' seed.", "N", least=0, unset="0")] = None
     language: Annotated[
         str | None, Option("What is spoken, such as en or german.", "CODE", unset="detected")
     ] = None
     bare: Annotated[
-        bool, Option("Write words in lower case and without punctuation, as scorers expect.")
+        bool, Option("Write words, and read references, in lower case and without punctuation.")
     ] = False
     max_new_tokens: Annotated[
         int | None, Option("The longest output.", "N", least=1, unset="all that the model takes")
@@ -69,11 +69,13 @@ def key_of(clip: Clip, position: int) -> str:
 
 def check_clip(clip: Clip, position: int) -> None:
     """Refuse a clip that cannot be opened or is too long. Of a file, only the header is read."""
-    if isinstance(clip, tuple):
-        _given(clip, position)
-    else:
+    if isinstance(clip, str | os.PathLike):
         with _opened(clip):
             pass
+    elif isinstance(clip, tuple) and len(clip) == 2:
+        _given(clip, position)
+    else:
+        raise InputError(f"clip {position}: give a file, or a pair of samples and their rate")
 
 
 def read_clip(clip: Clip, position: int, rate: int) -> NDArray[np.float32]:
@@ -112,8 +114,8 @@ def _opened(path: PathLike) -> Iterator[Any]:
 
 def _given(clip: tuple[ArrayLike, int], position: int) -> tuple[NDArray[np.float32], int]:
     samples, place = np.asarray(clip[0]), place_of(clip, position)
-    if len(clip) != 2 or samples.dtype.kind != "f" or samples.ndim not in (1, 2):
-        raise InputError(f"{place}: give a pair of samples, as floats from -1 to 1, and their rate")
+    if samples.dtype.kind != "f" or samples.ndim not in (1, 2):
+        raise InputError(f"{place}: give the samples as floats from -1 to 1")
     check_count("a sampling rate", clip[1])
     samples = samples[:, None] if samples.ndim == 1 else samples
     _check_length(place, len(samples), clip[1])

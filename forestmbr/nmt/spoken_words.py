@@ -11,6 +11,7 @@ from forestmbr.core.candidates import Candidates
 from forestmbr.core.decision import Decision
 from forestmbr.core.history import BeamHistory
 from forestmbr.core.recombination import lattice
+from forestmbr.decoding.joinable import pruning_to_join
 from forestmbr.decoding.rules.word_error import word_error
 from forestmbr.inference.subwords import retokenized
 from forestmbr.nmt.beam_rules import beam_choice
@@ -40,7 +41,9 @@ def decide(evidence: BeamHistory | Candidates, how: Transcribing) -> Decision:
         written = evidence.candidates().texts
         scaled = lattice(evidence).scaled(1.0 if how.scale is None else how.scale)
         own = [bare(text) for text in written[:1]] if how.rule == "beam" else None
-        decision = word_error(retokenized(scaled, spoken), hypotheses=own)
+        decision = pruning_to_join(
+            lambda kept: word_error(retokenized(kept, spoken), hypotheses=own), scaled
+        )
     if how.rule == "beam":
         assert isinstance(evidence, BeamHistory)
         texts = list(map(bare, written) if how.bare else written)

@@ -77,6 +77,7 @@ class Transcriber:
             found, listed = Translation(decide(samples, how), samples=samples), samples
         else:
             (history,) = model.search(resumable=False)
+            history.id = key_of(clip, position)  # for warnings
             found, listed = Translation(decide(history, how), history), history.candidates()
         assert listed.lengths is not None
         if listed.lengths[0] >= self._limit:
