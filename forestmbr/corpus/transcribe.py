@@ -44,7 +44,7 @@ class Transcription(Run):
         self._paths, ids = paths, [key_of(path, position) for position, path in enumerate(paths)]
         for position, path in enumerate(() if working.skip_bad else paths):
             check_clip(path, position)
-        named, self._evaluator = list(map(os.fspath, scoring.references)), None
+        named, self._evaluator = [os.fspath(path) for path in scoring.references], None
         if named:
             from forestmbr.corpus.evaluation import Evaluator
 

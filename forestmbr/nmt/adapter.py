@@ -189,8 +189,8 @@ class TransformersModel:
                 part, first = scores[first : first + count], first + count
                 for processor in self._processors[sentence][1]:
                     size = count if type(processor) in _FOR_ANY_ROWS else 1
-                    for some_ids, some in zip(own.split(size), part.split(size), strict=True):
-                        some.copy_(processor(some_ids, some))
+                    for some in (slice(row, row + size) for row in range(0, count, size)):
+                        part[some] = processor(own[some], part[some])
         return scores.log_softmax(-1) if self._greedy else scores
 
 

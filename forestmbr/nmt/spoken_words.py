@@ -66,7 +66,8 @@ def respelled(words: Sequence[str], written: Sequence[str]) -> str:
     cases = {word.lower(): word for text in reversed(written) for word in _WORD.findall(text)}
     parts = _WORD.split(nearest)
     gaps, found = parts[:-1:2], parts[1::2]  # each word, and what stands before it
-    for kind, old, new in reversed(Levenshtein.editops(spoken(nearest), words).as_list()):
+    for edit in reversed(list(Levenshtein.editops(spoken(nearest), words))):
+        kind, old, new = edit.tag, edit.src_pos, edit.dest_pos
         if kind == "insert":
             gaps.insert(old, "")
             found.insert(old, "")

@@ -77,7 +77,8 @@ def resuming(inputs: ModelInputs) -> Resuming:
         if inputs.takes_positions or hasattr(inputs.model.config, "relative_attention_num_buckets"):
             routes.append(partial(KeptAttention, pads=True))
         routes.append(partial(KeptAttention, pads=False))
-    for route in [*routes, partial(Reruns, reorders=True)]:
+    routes.append(partial(Reruns, reorders=True))
+    for route in routes:
         if trial.passes(partial(trial.resumed, route)):
             return Resuming(route, trial.vocabulary)
     _log.info("this model's cache cannot be reordered, so each step runs its prefixes again")

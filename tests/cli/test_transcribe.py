@@ -20,7 +20,7 @@ def model(tmp_path_factory):
 def clips(tmp_path):
     paths = [tmp_path / "utt1.wav", tmp_path / "utt2.flac"]
     for seed, path in enumerate(paths):
-        soundfile.write(path, *tiny_whisper.noise(seed))
+        soundfile.write(path, *tiny_whisper.noise(seed, 0.5 + seed / 2))
     return paths
 
 

@@ -61,7 +61,7 @@ def distance(texts: Measured, start: int, stop: int, first: int, last: int) -> i
             level = (((same & rises) + rises) ^ rises) | same | falls
             gains, losses = falls | ~(level | rises), rises & level
             change = np.int8((gains >> bottom) & _ONE) - np.int8((losses >> bottom) & _ONE)
-            carries[np.uint32(column)], total = change, total + change
+            carries[np.uint32(column)], total = change, total + int(change)
             gains = (gains << _ONE) | np.uint64(carry > 0)
             losses = (losses << _ONE) | np.uint64(carry < 0)
             rises, falls = losses | ~(level | gains), gains & level
