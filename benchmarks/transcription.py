@@ -21,9 +21,10 @@ from scipy.stats import mannwhitneyu
 
 import forestmbr as fm
 from forestmbr.formats.output.lines import json_line
-from forestmbr.nmt.clips import SECONDS, Transcribing
+from forestmbr.nmt.clips import SECONDS
 from forestmbr.nmt.loading import load_whisper
 from forestmbr.nmt.spoken_words import bare, decide
+from forestmbr.nmt.transcribing import Transcribing
 
 MODEL, SAMPLES, LEAST_WORDS, RESAMPLES = "openai/whisper-tiny", 32, 6, 10_000
 

@@ -9,8 +9,8 @@ from forestmbr.cli.options.outputs import run_flags, write_run
 from forestmbr.cli.translate import jobs_flag, model_flag, saving_flags
 from forestmbr.core.options import options_of
 from forestmbr.corpus.options import Roles, Scoring, Working
-from forestmbr.nmt.clips import Transcribing
 from forestmbr.nmt.loading import Loading
+from forestmbr.nmt.transcribing import Transcribing
 
 
 @click.command(cls=Sectioned)

@@ -250,11 +250,24 @@ def settle_together(files: Sequence[Lines], beside: Sequence[Lines]) -> None:
         return
     for file in files:
         file.settle(sample_of_keys(other for other in [*files, *beside] if other is not file))
+    _note_a_guessed_join(files)
     guesses = filter(None, (file.guess for file in files))
     orders = [each.keys for each in guesses if each.strict and not (each.numbered or each.named)]
     shuffled = len(set(map(frozenset, orders))) == 1 < len(set(map(tuple, orders)))
     if shuffled and len(orders) == len(files) and files[0].layout is None:
         files[0].doubt()
+
+
+def _note_a_guessed_join(files: Sequence[Lines]) -> None:
+    """Warn where lines leave their positions on the strength of their first words alone."""
+    guesses = [file.guess for file in files if file.layout == "kaldi" and file.guess]
+    if files[0].keys or len(guesses) < len(files):
+        return
+    if len({tuple(each.keys) for each in guesses}) > 1:
+        warn(
+            f"the files' lines start with keys, such as {quoted(guesses[0].keys[0])}, in different "
+            "orders, so they are joined on those; confirm this with --keys (in Python, keys=True)"
+        )
 
 
 def _share_labels(files: Sequence[Lines]) -> bool:

@@ -23,8 +23,9 @@ from forestmbr.corpus.workers.mapping import Mapper
 from forestmbr.corpus.workers.processes import share_cores
 from forestmbr.formats.keys import Key
 from forestmbr.formats.output.decisions import Form
-from forestmbr.nmt.clips import Transcribing, check_clip, key_of
+from forestmbr.nmt.clips import check_clip, key_of
 from forestmbr.nmt.loading import Loading, load_whisper
+from forestmbr.nmt.transcribing import Transcribing
 
 if TYPE_CHECKING:
     from forestmbr.nmt.transcription import Transcriber

@@ -15,7 +15,7 @@ from forestmbr.decoding.joinable import pruning_to_join
 from forestmbr.decoding.rules.word_error import word_error
 from forestmbr.inference.subwords import retokenized
 from forestmbr.nmt.beam_rules import beam_choice
-from forestmbr.nmt.clips import Transcribing
+from forestmbr.nmt.transcribing import Transcribing
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTER = rf"(?:[^\s\p{{P}}{_UNSPACED}]|[%&#@])"

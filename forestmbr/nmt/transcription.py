@@ -11,11 +11,12 @@ from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 from forestmbr.core.errors import InputError, SetupError, warn
 from forestmbr.core.options import documented
 from forestmbr.nmt.adapter import TransformersModel
-from forestmbr.nmt.clips import Clip, Transcribing, check_clip, key_of, place_of, read_clip
+from forestmbr.nmt.clips import Clip, check_clip, key_of, place_of, read_clip
 from forestmbr.nmt.defaults import BEAM, EPSILON
 from forestmbr.nmt.sampling import epsilon_samples
 from forestmbr.nmt.spelling import Spelling
 from forestmbr.nmt.spoken_words import decide
+from forestmbr.nmt.transcribing import Transcribing
 from forestmbr.nmt.translation import Translation
 
 

@@ -182,6 +182,7 @@ def test_no_command_alters_a_text_s_spacing(cli, command):
 )
 def test_running_out_of_memory_names_the_sentence(cli, monkeypatch, command, greedy):
     monkeypatch.setattr(greedy, lambda *_, **__: bytearray(2**60))
+    monkeypatch.setattr("forestmbr.decoding.lookahead.matrices", lambda *_: bytearray(2**60))
     write_lines(Path("gold2"), "xy")
     name, *flags = command.split()
     result = cli(name, "-", *flags, stdin=records("x", id="huge") + records("y"))

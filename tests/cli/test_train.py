@@ -104,7 +104,7 @@ def test_translate_takes_a_trained_policy(cli, family, device):
     ],
 )
 def test_bad_input_gets_one_line_and_writes_nothing(cli, arguments, message):
-    result = cli(*COBLEU, *arguments)
+    result = cli(*(COBLEU[:-2] if "-o" in arguments else COBLEU), *arguments)
     assert (result.exit_code, result.stderr.count("\n")) == (2, 1)
     assert message in result.stderr
     assert files() == {"gold"}

@@ -63,7 +63,8 @@ def test_samples_are_saved_as_lattices(cli, folder, tmp_path):
     ],
 )
 def test_bad_input_gets_one_line(cli, folder, arguments, message):
-    result = cli("translate", "-", "--model", folder, *arguments, stdin="a\n" + "a " * 70)
+    model = () if "--model" in arguments else ("--model", folder)
+    result = cli("translate", "-", *model, *arguments, stdin="a\n" + "a " * 70)
     assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (2, "", 1)
     assert message in result.stderr
 

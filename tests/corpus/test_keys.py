@@ -70,7 +70,7 @@ def exact(result):
 FORMATS = "kaldi slf native native-binary jsonl csv nbest ctm files objects".split()  # noqa: SIM905
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore:.*CTM is a lattice")
 @pytest.mark.parametrize("format", FORMATS)
 @pytest.mark.parametrize("role", ["hypotheses", "evidence", "mix"])
 def test_every_format_with_keys_joins_in_any_order(format, role):

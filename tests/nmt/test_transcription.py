@@ -9,8 +9,9 @@ from rapidfuzz.distance import Levenshtein
 import forestmbr as fm
 from forestmbr.inference import subwords
 from forestmbr.nmt import spoken_words
-from forestmbr.nmt.clips import Transcribing, check_clip, read_clip
+from forestmbr.nmt.clips import check_clip, read_clip
 from forestmbr.nmt.spoken_words import decide, respelled, spoken
+from forestmbr.nmt.transcribing import Transcribing
 from tests.decoding import test_joinable
 from tests.nmt import tiny_whisper as whisper
 from tests.nmt.tiny_whisper import RATE, noise
