@@ -74,7 +74,7 @@ def sclite(decisions, references, folder):
     (folder / "hyp.ctm").write_text("".join(ctm))
     command = shlex.split("sctk sclite -r ref.stm stm -h hyp.ctm ctm -o sum sgml stdout")
     text = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
-    entropy = float(re.search(r"Sum/Avg.*\|\s*(\S+)\s*\|$", text, re.M)[1])
+    entropy = float(re.search(r"Sum/Avg.*\| *(\S+) *\|", text)[1])
     marks = re.findall(r'\b([CSI]),(?:"[^"]*")?,"[^"]*",[^,]*,([\d.]+)', text)
     assert len(marks) == len(ctm)
     right, wrong = ([float(c) for m, c in marks if (m == "C") == kind] for kind in (True, False))
