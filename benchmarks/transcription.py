@@ -1,9 +1,10 @@
 """Whisper's consensus against its beam search on real speech, scored by NIST's sclite.
 
-    apt-get install sctk pocketsphinx-testdata asterisk-core-sounds-en asterisk-core-sounds-en-wav
-    python -m benchmarks.transcription FOLDER
+    apt-get install sctk pocketsphinx-testdata asterisk-core-sounds-{en,es,fr}{,-wav}
+    python -m benchmarks.transcription FOLDER --language es
 
-The folder keeps the beams and samples, so a second run needs no model.
+The folder keeps the beams and samples, so a second run needs no model. English is the development
+set. The others' references lack many accents, so accents are not scored.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import re
 import shlex
 import subprocess
 import time
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -27,31 +29,39 @@ from forestmbr.nmt.spoken_words import bare, decide
 from forestmbr.nmt.transcribing import Transcribing
 
 MODEL, SAMPLES, LEAST_WORDS, RESAMPLES = "openai/whisper-tiny", 32, 6, 10_000
+VOICES = {"en": "en_US_f_Allison", "es": "es_MX_f_Allison", "fr": "fr_CA_f_June"}
 
 
-def clips(share):
-    """Return each file's words: LibriVox's, and the telephone prompts that have no digits."""
+def clips(share, language="en"):
+    """Return each file's words: the telephone prompts that have no digits, and LibriVox's."""
     folder, found = share / "pocketsphinx/test/data/librivox", {}
-    for text, name in re.findall(r"<s> (.*) </s> \((.*)\)", (folder / "transcription").read_text()):
+    read = (folder / "transcription").read_text() if language == "en" else ""
+    for text, name in re.findall(r"<s> (.*) </s> \((.*)\)", read):
         found[folder / f"{name}.wav"] = text
-    listing = (share / "doc/asterisk-core-sounds-en/core-sounds-en.txt.gz").read_bytes()
+    name = f"core-sounds-{language}"
+    listing = (share / f"doc/asterisk-{name}/{name}.txt.gz").read_bytes()
     for name, text in re.findall(r"^([\w-]+): (.*)", gzip.decompress(listing).decode(), re.M):
-        path = share / f"asterisk/sounds/en_US_f_Allison/{name}.wav"
+        path = share / f"asterisk/sounds/{VOICES[language]}/{name}.wav"
         usable = path.exists() and soundfile.info(path).duration <= SECONDS
         if usable and len(text.split()) >= LEAST_WORDS and not re.search(r"[\d\[(<*#]", text):
             found[path] = text
     return {path: bare(text) for path, text in found.items()}
 
 
-def record(paths, folder):
+def unaccented(text):
+    letters = unicodedata.normalize("NFD", text.replace("’", "'"))
+    return "".join(each for each in letters if not unicodedata.combining(each))
+
+
+def record(paths, folder, language):
     model, processor = load_whisper(MODEL, "cpu")
     for path in paths:
         if (folder / f"{path.stem}.samples").exists():
             continue
         start = time.process_time()
-        (beam,) = fm.nmt.transcribe(model, processor, [path], language="en")
+        (beam,) = fm.nmt.transcribe(model, processor, [path], language=language)
         middle = time.process_time()
-        (drawn,) = fm.nmt.transcribe(model, processor, [path], language="en", samples=SAMPLES)
+        (drawn,) = fm.nmt.transcribe(model, processor, [path], language=language, samples=SAMPLES)
         print(
             f"{path.stem}: {middle - start:.2f} s, {time.process_time() - middle:.2f} s", flush=True
         )
@@ -67,7 +77,7 @@ def sclite(decisions, references, folder):
         f"c{n:04} 1 {place} 1 {word} {share:.6f}\n"
         for n, decision in enumerate(decisions)
         for place, (word, share) in enumerate(
-            zip(decision.text.split(), decision.confidences, strict=True)
+            zip(unaccented(decision.text).split(), decision.confidences, strict=True)
         )
     ]
     (folder / "ref.stm").write_text("".join(stm))
@@ -85,14 +95,18 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--share", type=Path, default=Path("/usr/share"))
+    parser.add_argument("--language", choices=VOICES, default="en")
     arguments = parser.parse_args()
-    folder, texts = arguments.folder, clips(arguments.share)
-    folder.mkdir(exist_ok=True)
-    references = list(texts.values())
+    folder, texts = (
+        arguments.folder / arguments.language,
+        clips(arguments.share, arguments.language),
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    references = list(map(unaccented, texts.values()))
     words = np.array([len(text.split()) for text in references])
     print(f"{len(texts)} clips, {words.sum()} words", flush=True)
     if not all((folder / f"{path.stem}.samples").exists() for path in texts):
-        record(texts, folder)
+        record(texts, folder, arguments.language)
     beams = [next(iter(fm.nmt.read_histories(folder / f"{path.stem}.beam"))) for path in texts]
     samples = [next(fm.read(folder / f"{path.stem}.samples", format="jsonl")) for path in texts]
     systems = {
@@ -108,7 +122,9 @@ def main():
     for name, (evidence, options) in systems.items():
         decisions = [decide(each, Transcribing(bare=True, **options)) for each in evidence]
         pairs = zip(decisions, references, strict=True)
-        errors = np.array([Levenshtein.distance(d.text.split(), text.split()) for d, text in pairs])
+        errors = np.array(
+            [Levenshtein.distance(unaccented(d.text).split(), text.split()) for d, text in pairs]
+        )
         baseline = errors if baseline is None else baseline
         cells = []
         for counts in errors, errors - baseline:

@@ -10,11 +10,11 @@ from rapidfuzz.distance import Levenshtein
 from forestmbr.core.candidates import Candidates
 from forestmbr.core.decision import Decision
 from forestmbr.core.history import BeamHistory
-from forestmbr.core.recombination import lattice
 from forestmbr.decoding.joinable import pruning_to_join
 from forestmbr.decoding.rules.word_error import word_error
 from forestmbr.inference.subwords import retokenized
 from forestmbr.nmt.beam_rules import beam_choice
+from forestmbr.nmt.extra_steps import length_neutral_lattice
 from forestmbr.nmt.transcribing import Transcribing
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -39,7 +39,7 @@ def decide(evidence: BeamHistory | Candidates, how: Transcribing) -> Decision:
         decision = word_error(listed)
     else:
         written = evidence.candidates().texts
-        scaled = lattice(evidence).scaled(1.0 if how.scale is None else how.scale)
+        scaled = length_neutral_lattice(evidence).scaled(1.0 if how.scale is None else how.scale)
         own = [bare(text) for text in written[:1]] if how.rule == "beam" else None
         decision = pruning_to_join(
             lambda kept: word_error(retokenized(kept, spoken), hypotheses=own), scaled

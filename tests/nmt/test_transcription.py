@@ -60,7 +60,7 @@ def test_samples_score_as_under_teacher_forcing():
 
 def test_consensus_has_no_more_expected_errors_than_the_best_path():
     for found in transcribe():
-        paths = list(fm.kbest(found.lattice))
+        paths = list(fm.kbest(spoken_words.length_neutral_lattice(found.history)))
         shares = np.exp([path.score for path in paths])
         risk, best_paths = (
             np.average(
@@ -88,6 +88,16 @@ def history(shares):
     parents = [[0] * len(shares)] + [list(range(len(shares)))] * (len(steps) - 1)
     scores = [np.log(list(shares.values()))] * len(steps)
     return fm.nmt.history_from_steps(steps, parents, scores, end="</s>", units="text")
+
+
+def test_a_branch_that_ends_early_does_not_win_by_its_shortness():
+    # "Bye." has most of the mass, but the worse mean, by which the beam ranks.
+    tokens = [["Bye."], ["</s>", "Thanks"], ["for"], ["calling."], ["</s>"]]
+    scores = [[-0.1], [-2.0, -0.6], [-1.3], [-2.0], [-2.5]]
+    parents = [[0], [0, 0], [1], [0], [0]]
+    searched = fm.nmt.history_from_steps(tokens, parents, scores, end="</s>", units="text")
+    assert fm.word_error(fm.nmt.lattice(searched)).text == "Bye."
+    assert decide(searched, Transcribing()).text == "Bye. Thanks for calling."
 
 
 def test_case_and_punctuation_split_no_votes():
@@ -119,7 +129,9 @@ def test_putting_punctuation_back_changes_no_word(chosen, written):
 
 def test_a_lattice_with_too_many_words_is_pruned(monkeypatch):
     monkeypatch.setattr(subwords, "FREE_EDGES", 0)
-    monkeypatch.setattr(spoken_words, "lattice", lambda _: test_joinable.lattice(1e-7))
+    monkeypatch.setattr(
+        spoken_words, "length_neutral_lattice", lambda _: test_joinable.lattice(1e-7)
+    )
     with pytest.warns(fm.InputWarning, match="too many words"):
         decision = decide(history({"das Haus": 0.4, "ein Heim": 0.3}), Transcribing(bare=True))
     assert decision.text == "ein haus"
