@@ -3,13 +3,13 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 from forestmbr.core.errors import InputError, warn
 from forestmbr.corpus.pairing import Entry
 from forestmbr.formats.catalog import FORMATS
 from forestmbr.formats.keys import Key as SentenceKey
 from forestmbr.formats.lists.ctm import Key, Transcript, as_list, read_transcripts, sentence_ids
-from forestmbr.formats.options import PathLike
 from forestmbr.formats.output.ctm import is_ctm
 from forestmbr.formats.pieces import Piece
 from forestmbr.formats.scan.source import file_name, is_regular, open_source
@@ -34,7 +34,7 @@ def _is_ctm(path: str) -> bool:
 class Recordings:
     """A CTM file for each system. A sentence is a list with a text from each."""
 
-    def __init__(self, paths: Sequence[PathLike]) -> None:
+    def __init__(self, paths: Any) -> None:
         self.files: list[str] = [os.fspath(path) for path in paths]
         self.name, self.repeatable = self.files[0], True
 

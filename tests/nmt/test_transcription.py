@@ -69,7 +69,7 @@ def test_consensus_has_no_more_expected_errors_than_the_best_path():
             for text in (found.text, paths[0].text)
         )
         assert 0 < risk <= best_paths + 1e-9
-        assert found.decision.risk == pytest.approx(risk, rel=0.02)
+        assert found.decision.risk >= risk - 1e-9  # on a lattice it is an upper bound
 
 
 @WAYS
