@@ -25,7 +25,7 @@ ON_LATTICES = {
     "mbr": fm.mbr,
     "mbr-chrf": lambda lattice: fm.mbr(lattice, metric="chrf"),
     "linear": fm.linear,
-    "variational": fm.variational,
+    "variational": lambda lattice: fm.variational(lattice, word_penalty=-1.5),
     "word-error": fm.word_error,
     "fuse": fm.fuse,
 }

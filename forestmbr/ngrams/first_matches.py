@@ -16,7 +16,7 @@ from forestmbr.core.graph import Graph
 from forestmbr.core.jit import inplace_kernel, subkernel, wide
 from forestmbr.inference.inside_outside import Posteriors
 from forestmbr.ngrams.counting import EdgeCounts, edge_counts
-from forestmbr.ngrams.stretches import Stretches, cut_lattice, reaches
+from forestmbr.ngrams.stretches import Stretches, cut_lattice, reaches, with_short_arcs
 from forestmbr.ngrams.table import number_ngrams
 
 _MOST_LANES = 128
@@ -42,8 +42,8 @@ class FirstMatches:
     """Finds path posteriors in one lattice, less any occurrences that are rarer than the floor."""
 
     def __init__(self, posteriors: Posteriors, floor: float) -> None:
-        self._posteriors, self._floor = posteriors, floor
-        self._stretches = cut_lattice(posteriors.forest)
+        self._posteriors, self._floor = with_short_arcs(posteriors), floor
+        self._stretches = cut_lattice(self._posteriors.forest)
         self.edges = self._stretches.edges
         """How many edges an n-gram typically costs."""
 

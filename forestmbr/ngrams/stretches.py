@@ -8,15 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forestmbr.core.arrays import Floats, Ints, Longs
+from forestmbr.core.arrays import Floats, Ints, Longs, row_of_each
 from forestmbr.core.forest import Forest
 from forestmbr.core.graph import Graph
 from forestmbr.core.jit import inplace_kernel, wide
-from forestmbr.inference.inside_outside import Posteriors
+from forestmbr.inference.inside_outside import Posteriors, inside_outside
 
 _WIDTHS = (1, 2, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 _SHORT = 2**20  # edges times words, below which whole passes cost less than finding what to skip
 _LEAST_SAVING = 8
+_LONG_ARC, _PIECE = 128, 8  # symbols
 
 
 class Stretches(NamedTuple):
@@ -27,6 +28,33 @@ class Stretches(NamedTuple):
     """A row of nodes for each cut, padded with the number of nodes."""
     edges: float
     """The size of the stretch around a typical edge."""
+
+
+def with_short_arcs(posteriors: Posteriors) -> Posteriors:
+    """The same distribution, with states inside any long arcs, so that cuts can fall there."""
+    lattice = posteriors.forest
+    graph = lattice.graph
+    if graph.word_counts.max(initial=0) <= _LONG_ARC:
+        return posteriors
+    edges = row_of_each(graph.rhs_offsets)
+    depths = np.arange(len(edges)) - graph.rhs_offsets[edges]
+    breaks = np.flatnonzero((depths > 0) & (depths % _PIECE == 0))
+    # A new state goes just before its arc's head, which keeps the frontiers narrow.
+    owners, numbers = edges[breaks], np.arange(len(breaks))
+    states, nodes = graph.heads[owners] + numbers, np.arange(graph.num_nodes)
+    nodes += graph.heads[owners].searchsorted(nodes, "right")
+    rhs = graph.rhs.copy()
+    rhs[rhs < 0] = ~nodes[graph.tails]
+    offsets = np.insert(graph.rhs_offsets, owners + 1, breaks)
+    return inside_outside(
+        Forest.from_arrays(
+            np.insert(nodes[graph.heads], owners, states),
+            offsets + breaks.searchsorted(offsets),
+            np.insert(rhs, breaks, ~states),
+            lattice.words,
+            scores=np.insert(lattice.scores, owners, 0.0),
+        )
+    )
 
 
 def cut_lattice(lattice: Forest) -> Stretches:

@@ -1,5 +1,7 @@
 """Path posteriors of lattices that are cut into stretches."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -12,12 +14,14 @@ from tests.oracle import expectation, ngram_counts
 
 
 @settings(max_examples=80)
-@given(cases(lattice=True, words=("a", "b")))
-def test_stretches_of_small_lattices_equal_enumeration(case):
+@given(cases(lattice=True, words=("a", "b")), st.integers(0, 2), st.integers(1, 2))
+def test_stretches_of_small_lattices_equal_enumeration(case, long_arc, piece):
     expected = expectation(case.paths(), lambda x: dict.fromkeys(ngram_counts(x.tokens, 5), 1))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(stretches, "_SHORT", 0)
         patch.setattr(stretches, "_LEAST_SAVING", 1e-3)
+        patch.setattr(stretches, "_LONG_ARC", long_arc)
+        patch.setattr(stretches, "_PIECE", piece)
         assert fm.ngram_posteriors(case.build(), order=5) == pytest.approx(expected, abs=1e-12)
 
 
@@ -52,6 +56,17 @@ def test_a_long_lattice_agrees_with_its_mirror_image_as_a_forest(span, chains, s
         found = fm.ngram_posteriors(lattice, threshold=0.05)
     expected = fm.ngram_posteriors(forest, threshold=0.05)
     assert found == pytest.approx({g[::-1]: p for g, p in expected.items()}, abs=1e-12)
+
+
+def test_long_texts_are_cut_inside_and_count_each_ngram_once():
+    texts = [tuple(map(str, row)) for row in np.random.default_rng(0).zipf(1.3, (3, 5000)) % 999]
+    listed = fm.Candidates([" ".join(text) for text in texts], counts=[1, 2, 5], units="tokens")
+    split = stretches.with_short_arcs(fm.inside_outside(listed))
+    assert len(stretches.cut_lattice(split.forest).cuts) > 100
+    expected = Counter()
+    for text, share in zip(texts, listed.probabilities, strict=True):
+        expected.update(dict.fromkeys(ngram_counts(text, 4), share))
+    assert fm.ngram_posteriors(listed) == pytest.approx(expected, abs=1e-12)
 
 
 def test_an_unlikely_repeat_is_not_lost_in_rounding():
