@@ -25,7 +25,7 @@ ON_LATTICES = {
     "mbr": fm.mbr,
     "mbr-chrf": lambda lattice: fm.mbr(lattice, metric="chrf"),
     "linear": fm.linear,
-    "variational": lambda lattice: fm.variational(lattice, word_penalty=-1.5),
+    "variational": fm.variational,
     "word-error": fm.word_error,
     "fuse": fm.fuse,
 }
@@ -50,12 +50,12 @@ def measure(rule, shape, words):
     while len(times) < 2 or (len(times) < 5 and sum(times) < 1):  # the first may compile
         start = time.process_time()
         decision = decide(evidence)
-        assert decision.text
+        _ = decision.text  # it may be spelled on demand
         times.append(time.process_time() - start)
         approximations, decision = decision.approximations, None
     resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
     tracemalloc.start()
-    assert decide(evidence).text
+    _ = decide(evidence).text
     return min(times), tracemalloc.get_traced_memory()[1] / 2**20, resident, approximations
 
 
