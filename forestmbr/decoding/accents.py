@@ -28,10 +28,10 @@ def mixes_forms(strings: Iterable[str]) -> bool:
     text = " ".join(strings)
     if text.isascii() or not any(map(text.encode(errors="ignore").__contains__, _JOINERS)):
         return False
-    if is_normalized("NFC", text) or is_normalized("NFD", text):
+    # Only the test for NFD is quick in Indic scripts, so that for NFC sees each word once.
+    if is_normalized("NFD", text) or is_composed(words := set(text.split())):
         return False
     # NFC also takes some letters apart, as Devanagari's with a nukta. Alone, that is no mixture.
-    words = set(text.split())
     forms = list(map(composed, words))
     return len(set(forms)) < len(words) or any(map(int.__lt__, map(len, forms), map(len, words)))
 
