@@ -119,7 +119,8 @@ class Decision:
         """The position of the choice among the hypotheses."""
         if self._lazy:
             return self._lazy.best(1)[0]
-        return None if self.empty else int(np.argmax(self.gains >= self.gains.max() - TIE))
+        gains = self.gains
+        return int((gains >= gains[gains.argmax()] - TIE).argmax()) if len(gains) else None
 
     @property
     def text(self) -> str:
@@ -197,8 +198,8 @@ class Decision:
 
 def changed(decision: Decision, **fields: Any) -> Decision:
     """Like `dataclasses.replace`, but what nobody has asked for stays uncomputed."""
-    held = {name: vars(decision)[name] for name in ("gains", "confusion_network")}
-    return replace(decision, **held | fields)
+    held = vars(decision)
+    return type(decision)(**{name: held[name] for name in decision.__dataclass_fields__} | fields)
 
 
 def gain_at(decision: Decision, position: int) -> float:

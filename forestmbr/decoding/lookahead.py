@@ -40,13 +40,14 @@ def decide_together(rule: Rule, questions: Sequence[Question]) -> list[Decision 
     if (metric := _counting_metric(rule)) is None:
         return [None] * len(questions)
     weighting, placement = rule.loaded.get("weighting"), _placement(rule, [metric])
+    nfc = rule.loaded.get("nfc")
     by_words = any(isinstance(view.splitter, Words) for view in metric.views)
     short: dict[int, Problem] = {}
     for position, (evidence, hypotheses, _) in enumerate(questions):
         if isinstance(evidence, Candidates) and not isinstance(hypotheses, Forest):
             problem = pose(evidence, hypotheses, k=1, weighting=weighting)
             strings = [*strings_of(evidence), *strings_of(hypotheses)]
-            accented = not is_composed(strings) if rule.loaded.get("nfc") else mixes_forms(strings)
+            accented = not is_composed(strings) if nfc else mixes_forms(strings)
             if _is_short(problem) and not accented and not (by_words and _may_lack_spaces(problem)):
                 short[position] = problem
     pairs = [(each.texts.distinct[0], each.distribution[0]) for each in short.values()]

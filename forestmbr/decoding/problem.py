@@ -61,6 +61,8 @@ class Problem:
         assert isinstance(self.evidence, Candidates)
         texts, places = self.evidence.entries.distinct
         weights = self.evidence.log_weights(self.weighting)
+        if self.kept is None and len(weights) and not np.count_nonzero(weights):  # plain samples
+            return texts, np.bincount(places) / len(places)
         if self.kept is not None:
             weights = np.where(self.kept[1], weights, -np.inf)
         shares = softmax(weights)
