@@ -265,8 +265,8 @@ def _note_a_guessed_join(files: Sequence[Lines]) -> None:
         return
     if len({tuple(each.keys) for each in guesses}) > 1:
         warn(
-            f"the files' lines start with keys, such as {quoted(guesses[0].keys[0])}, in different "
-            "orders, so they are joined on those; confirm this with --keys (in Python, keys=True)"
+            f"the files' lines start with keys, such as {quoted(guesses[0].keys[0])}, that do not "
+            "line up, so they are joined on those; confirm this with --keys (in Python, keys=True)"
         )
 
 
