@@ -37,7 +37,7 @@ KEYS = Option(
     unset="as the content shows",
     stored=False,
 )
-PER_INPUT = "symbols", "scale", "acoustic_scale", "lm_scale"
+PER_INPUT = "symbols", "scale", "acoustic_scale", "lm_scale", "frame_shift"
 """The options for reading that may have a value for each input."""
 
 

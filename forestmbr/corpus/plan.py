@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
-from forestmbr.core.errors import InputError, check_choice
+from forestmbr.core.errors import InputError, check_choice, warn
 from forestmbr.core.options import given, options_of, shown, take
 from forestmbr.corpus.evidence import Assembler, Sentence
 from forestmbr.corpus.inputs import Input, Systems
@@ -49,6 +49,8 @@ class Plan:
         self.reading = checked_options(self.format, **reading, from_settings=frozenset(stored))
         self.rescorer = Rescorer.taken(options, self.reading)
         self.rule, self.combine = Rule(options.pop("rule", None), options), combine
+        if self.rescorer and (weighting := options.get("weighting")) in ("uniform", "counts"):
+            warn(f"--weighting {weighting} ignores scores, so --rescore does not weigh a list")
 
         source = None if self.roles.source is None else os.fspath(self.roles.source)
         references = [os.fspath(path) for path in self.scoring.references]

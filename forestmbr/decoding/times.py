@@ -42,9 +42,19 @@ def check_times(systems: Sequence[Forest | Candidates]) -> None:
     clocks = [(f, f.times) for f in systems if isinstance(f, Forest) and f.times is not None]
     listed = any(getattr(each, "timings", None) is not None for each in systems)
     if not (clocks or listed) and any(map(_has_words, systems)):
+        if not all(map(_has_words, systems)):
+            raise InputError(
+                "one system is empty here, and the others have no word times; --skip-bad goes on"
+            )
         raise InputError(
             "the evidence has no word times; they come from CTM, from Kaldi lattices with "
             "transition ids, and from SLF lattices with t= on their nodes"
+        )
+    ends = [end for _, times in clocks if (end := np.fmax.reduce(times[:, 1], initial=0.0))]
+    if ends and max(ends) > 2 * min(ends):
+        warn(  # it names no sentence, so that a run shows it once
+            "one mixed lattice lasts over twice as long as another, so their mean times are "
+            "wrong; if their frame rates differ, give --frame-shift for each"
         )
     for lattice, times in clocks:
         durations, spoken = times[:, 1] - times[:, 0], lattice.graph.word_counts > 0

@@ -174,3 +174,19 @@ def test_sclite_counts_the_same_errors_in_real_speech(cli, peer_data, tmp_path):
         cli, tmp_path, {f.stem: said[f.stem] for f in files}, *files, *options
     )
     assert theirs == ours > 0
+
+
+def test_mixed_systems_may_differ_in_frame_rate(cli, tmp_path):
+    for frames in 10, 30:
+        (tmp_path / f"{frames}").write_text(f"u1\n0 1 cat 1,1,{'_'.join('1' * frames)}\n1\n\n")
+    mixed = "decode", tmp_path / "10", "--mix", tmp_path / "30", "--acoustic-scale", 1, "--ctm"
+    assert "give --frame-shift for each" in cli(*mixed).stderr
+    result = cli(*mixed, "--frame-shift", 0.03, "--frame-shift", 0.01)
+    assert (result.stdout, result.stderr) == ("u1 1 0.000 0.300 cat 1.000000\n", "")
+
+
+def test_an_empty_lattice_cannot_time_a_mixed_list(cli, tmp_path):
+    (tmp_path / "a").write_text("u1\n0 1 cat 1,1,1_1\n1\n\nu2\n\n")
+    (tmp_path / "b").write_text("u1 ||| cat ||| f=1 ||| -1\nu2 ||| dog ||| f=1 ||| -1\n")
+    result = cli("decode", tmp_path / "a", "--mix", tmp_path / "b", "--ctm")
+    assert "sentence u2: one system is empty here" in result.stderr

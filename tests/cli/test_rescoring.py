@@ -153,3 +153,9 @@ def test_training_fits_the_weight(cli, tmp_path):
     flags = "--rescore", MODEL, "--references", GOLD, "--epochs", 3
     cli("train", "cobleu", DEV, *flags, "-o", weights := tmp_path / "weights")
     assert fm.read_weights(weights)["rescore"] > 0
+
+
+@pytest.mark.parametrize("weighting", ["counts", "uniform"])
+def test_a_weighting_that_ignores_the_model_gets_a_warning(cli, weighting):
+    flags = "-n", 2, "--rescore", MODEL, "--weighting", weighting
+    assert "--rescore does not weigh" in cli("decode", "-", *flags, stdin="a\nbeach\n").stderr
