@@ -12,6 +12,7 @@ from forestmbr.core.arrays import Floats, Ints, Longs, row_of_each
 from forestmbr.core.forest import Forest
 from forestmbr.core.graph import Graph
 from forestmbr.core.jit import inplace_kernel, wide
+from forestmbr.inference.binarizing import cut_edges
 from forestmbr.inference.inside_outside import Posteriors, inside_outside
 
 _WIDTHS = (1, 2, 4, 6, 8, 12, 16, 24, 32, 48, 64)
@@ -32,29 +33,12 @@ class Stretches(NamedTuple):
 
 def with_short_arcs(posteriors: Posteriors) -> Posteriors:
     """The same distribution, with states inside any long arcs, so that cuts can fall there."""
-    lattice = posteriors.forest
-    graph = lattice.graph
+    graph = posteriors.forest.graph
     if graph.word_counts.max(initial=0) <= _LONG_ARC:
         return posteriors
-    edges = row_of_each(graph.rhs_offsets)
-    depths = np.arange(len(edges)) - graph.rhs_offsets[edges]
-    breaks = np.flatnonzero((depths > 0) & (depths % _PIECE == 0))
-    # A new state goes just before its arc's head, which keeps the frontiers narrow.
-    owners, numbers = edges[breaks], np.arange(len(breaks))
-    states, nodes = graph.heads[owners] + numbers, np.arange(graph.num_nodes)
-    nodes += graph.heads[owners].searchsorted(nodes, "right")
-    rhs = graph.rhs.copy()
-    rhs[rhs < 0] = ~nodes[graph.tails]
-    offsets = np.insert(graph.rhs_offsets, owners + 1, breaks)
-    return inside_outside(
-        Forest.from_arrays(
-            np.insert(nodes[graph.heads], owners, states),
-            offsets + breaks.searchsorted(offsets),
-            np.insert(rhs, breaks, ~states),
-            lattice.words,
-            scores=np.insert(lattice.scores, owners, 0.0),
-        )
-    )
+    depths = np.arange(len(graph.rhs)) - graph.rhs_offsets[row_of_each(graph.rhs_offsets)]
+    cuts = np.flatnonzero((depths > 0) & (depths % _PIECE == 0))
+    return inside_outside(cut_edges(posteriors.forest, cuts))
 
 
 def cut_lattice(lattice: Forest) -> Stretches:
