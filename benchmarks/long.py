@@ -50,7 +50,7 @@ def measure(rule, shape, words):
     while len(times) < 2 or (len(times) < 5 and sum(times) < 1):  # the first may compile
         start = time.process_time()
         decision = decide(evidence)
-        _ = decision.text  # it may be spelled on demand
+        assert decision.text or (rule, shape) == ("variational", "sausage")  # its optimum is empty
         times.append(time.process_time() - start)
         approximations, decision = decision.approximations, None
     resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
